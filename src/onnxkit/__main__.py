@@ -1,0 +1,3 @@
+from onnxkit._cli import main
+
+main(prog_name="onnxkit")

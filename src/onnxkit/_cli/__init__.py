@@ -1,0 +1,44 @@
+"""The `onnxkit` command. Each module of `commands` is one subcommand, imported when it is called."""
+
+import importlib
+import pkgutil
+import warnings
+from typing import Any
+
+import click
+
+from onnxkit._cli import commands
+from onnxkit._cli.terminal import describe_error, note
+from onnxkit.errors import OnnxkitError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except (OnnxkitError, OSError) as error:
+                raise click.ClickException(describe_error(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="onnxkit", prog_name="onnxkit")
+def main() -> None:
+    """Inspect, check, edit and convert ONNX models of any size.
+
+    \b
+    Example:
+      onnxkit info model.onnx
+    """

@@ -1,0 +1,41 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+
+import click
+
+# Nothing is checked here: the loader says better what is wrong with a file, and that is exit 1.
+PATH = click.Path(path_type=Path, readable=False)
+
+model_argument = click.argument("model", type=PATH)
+output_option = click.option("-o", "--output", type=PATH, required=True, help="The file to write.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+class Assignment(click.ParamType):
+    """`KEY=VALUE`, split at the first `=`."""
+
+    name = "KEY=VALUE"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, str]:
+        key, equals, rest = value.partition("=")
+        if not (key and equals):
+            self.fail(f"expected {(param and param.metavar) or self.name}, found {value!r}", param, ctx)
+        return key, rest
+
+
+def _sizes(ctx: click.Context, param: click.Parameter, pairs: tuple[tuple[str, str], ...]) -> dict[str, int]:
+    return {name: click.IntRange(0, 2**63 - 1).convert(size, param, ctx) for name, size in pairs}
+
+
+dim_option = click.option(
+    "--dim",
+    "dims",
+    type=Assignment(),
+    metavar="NAME=SIZE",
+    multiple=True,
+    callback=_sizes,
+    help="Give a symbolic dimension a size. May be repeated.",
+)

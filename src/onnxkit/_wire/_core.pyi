@@ -1,0 +1,144 @@
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
+from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar, overload
+
+from typing_extensions import Buffer as _Bytes
+
+_T = TypeVar("_T")
+_M = TypeVar("_M", bound=Message)
+_Kind: TypeAlias = Literal[
+    "int32", "int64", "uint64", "enum", "float", "double", "string", "bytes", "message"
+]
+
+MAX_DEPTH: int
+
+class Field(Generic[_T]):
+    """One field of a message class: a row of the field table, and the descriptor that reaches it."""
+
+    name: str
+    number: int
+    kind: _Kind
+    repeated: bool
+    packed: bool
+    oneof: str | None
+    enum: Any
+    message_type: type[Any] | None
+    def __init__(
+        self,
+        number: int,
+        kind: _Kind,
+        *,
+        repeated: bool = False,
+        packed: bool = False,
+        oneof: str | None = None,
+        enum: Any = None,
+        resolve: Callable[[], type[Message]] | None = None,
+    ) -> None: ...
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: Message, owner: type) -> _T: ...
+    def __set__(self, instance: Message, value: _T) -> None: ...
+
+class Message:
+    _fields: ClassVar[Mapping[str, Field[Any]]]
+    """The field table of the class, by name, in the order of the field numbers."""
+    def __init__(self, **fields: Any) -> None: ...
+    def HasField(self, field_name: str) -> bool: ...
+    def ClearField(self, field_name: str) -> None: ...
+    def WhichOneof(self, oneof_group: str) -> Any: ...
+    def Clear(self) -> None: ...
+    def SetInParent(self) -> None: ...
+    def CopyFrom(self, other_msg: Self) -> None: ...
+    def MergeFrom(self, other_msg: Self) -> None: ...
+    def ByteSize(self) -> int: ...
+    def SerializeToString(self, *, deterministic: bool | None = None) -> bytes: ...
+    def ParseFromString(self, serialized: _Bytes) -> int: ...
+    def MergeFromString(self, serialized: _Bytes) -> int: ...
+    @classmethod
+    def FromString(cls, s: _Bytes) -> Self: ...
+    def DiscardUnknownFields(self) -> None: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: Any = None) -> Self: ...
+
+class Repeated(MutableSequence[_T]):
+    @overload
+    def __getitem__(self, index: int) -> _T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[_T]: ...
+    @overload
+    def __setitem__(self, index: int, value: _T) -> None: ...
+    @overload
+    def __setitem__(self, index: slice, value: Iterable[_T]) -> None: ...
+    def __delitem__(self, index: int | slice) -> None: ...
+    def __len__(self) -> int: ...
+    def insert(self, index: int, value: _T) -> None: ...
+    def sort(self, *, key: Callable[[_T], Any] | None = None, reverse: bool = False) -> None: ...
+    def MergeFrom(self, other: Iterable[_T]) -> None: ...
+
+class RepeatedMessages(Repeated[_M]):
+    def add(self, **fields: Any) -> _M: ...
+
+def declare(cls: type[Message], fields: Mapping[str, Field[Any]]) -> None:
+    """Give a new message class its field table."""
+
+def link(classes: Iterable[type[Message]]) -> None:
+    """Resolve the references between the declared classes, once all of them exist."""
+
+def map_file(descriptor: int, path: bytes) -> memoryview:
+    """Map an open file, read-only. The descriptor may be closed at once.
+
+    Messages that hold any part of the view raise `FileChangedError`, instead of handing out or
+    writing its bytes, once the file at the absolute `path` has been rewritten in place.
+    """
+
+def decode(cls: type[_M], data: _Bytes) -> _M:
+    """Validate `data` and wrap it without a copy. Nothing may change it afterwards.
+
+    The `DecodeError` of a malformed input has `.truncated`, true when the input ends too early,
+    and `.detail`, the path, offset and cause without the opening words.
+    """
+
+def encode_chunks(message: Message) -> list[memoryview]:
+    """The encoding of a message in pieces, with everything large left where it is."""
+
+def view_bytes(message: Message, field_name: str) -> memoryview:
+    """A read-only view of a bytes field, such as `raw_data`. It outlives any change to the message."""
+
+def adopt_bytes(message: Message, field_name: str, data: _Bytes) -> None:
+    """Set a bytes field to contiguous `data` without a copy. Nothing may change it afterwards."""
+
+def view_numbers(numbers: Repeated[int] | Repeated[float]) -> memoryview:
+    """A read-only, little-endian snapshot of a numeric field, as bytes.
+
+    Each item takes the width of the field's kind: 4 bytes for int32 and float, else 8. Packed
+    floats and doubles are not copied.
+    """
+
+def adopt_numbers(numbers: Repeated[int] | Repeated[float], data: _Bytes) -> None:
+    """The reverse of `view_numbers`: replace the items, without a copy."""
+
+def present_fields(message: Message) -> list[Field[Any]]:
+    """The fields that are set or not empty, by number."""
+
+def unknown_fields(message: Message) -> bytes:
+    """The encoded records of this message, children apart, that its class does not declare."""
+
+def find_all(root: Message, cls: type[_M], having: str | None = None) -> list[_M]:
+    """Every message of a class at or below `root`, parents first, in the order of the encoding.
+
+    With `having`, only those in which that field is present. Parts that hold none stay unopened.
+    """
+
+def find_unknown(root: Message) -> list[Message]:
+    """Every message at or below `root` that has unknown fields."""
+
+def path_of(message: Message) -> str:
+    """Where a message is below its root, which must be alive: `graph.node[41].attribute[0].g`."""
+
+def rows(messages: RepeatedMessages[Any], *field_names: str) -> Iterator[tuple[Any, ...]]:
+    """Read some fields of each message, several times faster than through attributes.
+
+    A repeated scalar field comes as a tuple. A message field, repeated or not, comes as a key:
+    `None` when it is absent, else a hashable that is equal only for equal contents. Contents of
+    over 1 KiB get a key that equals no other.
+    """
