@@ -1,0 +1,34 @@
+"""What each version of ONNX defines: the operators' schemas, and the IR versions."""
+
+from onnxkit._operators.registry import (
+    LATEST_OPSETS,
+    ML_DOMAIN,
+    ONNX_DOMAIN,
+    PREVIEW_DOMAIN,
+    PREVIEW_TRAINING_DOMAIN,
+    all_schemas,
+    canonical_domain,
+    find_schema,
+    operator_names,
+    opset_ranges,
+    schema_history,
+)
+from onnxkit._operators.schema import UNBOUNDED, Attribute, Parameter, Schema
+
+__all__ = [
+    "LATEST_OPSETS",
+    "ML_DOMAIN",
+    "ONNX_DOMAIN",
+    "PREVIEW_DOMAIN",
+    "PREVIEW_TRAINING_DOMAIN",
+    "UNBOUNDED",
+    "Attribute",
+    "Parameter",
+    "Schema",
+    "all_schemas",
+    "canonical_domain",
+    "find_schema",
+    "operator_names",
+    "opset_ranges",
+    "schema_history",
+]
