@@ -1,0 +1,77 @@
+"""Element types, and the data of tensors. NumPy is imported only once an array is needed."""
+
+from onnxkit._tensors.arrays import (
+    array_from_bytes,
+    encode_strings,
+    from_array,
+    little_endian,
+    raw_layout,
+    store_typed,
+    tensor_bytes,
+    to_array,
+)
+from onnxkit._tensors.casts import cast_values, saturate_cast, to_float8e8m0
+from onnxkit._tensors.containers import (
+    from_dict,
+    from_list,
+    from_optional,
+    key_field,
+    optional_field,
+    sequence_field,
+    to_dict,
+    to_list,
+    to_optional,
+)
+from onnxkit._tensors.dtypes import (
+    DATA_FIELDS,
+    DTYPES,
+    FIELD_TYPES,
+    ElementType,
+    element_type,
+    element_type_of,
+)
+from onnxkit._tensors.late import Array, DType, np
+from onnxkit._tensors.segments import join_segments, split_tensor
+from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count
+from onnxkit._tensors.sparse import from_dense, to_dense
+
+__all__ = [
+    "DATA_FIELDS",
+    "DTYPES",
+    "FIELD_TYPES",
+    "Array",
+    "DType",
+    "ElementType",
+    "array_from_bytes",
+    "byte_size",
+    "cast_values",
+    "count_of",
+    "data_fault",
+    "describe",
+    "element_count",
+    "element_type",
+    "element_type_of",
+    "encode_strings",
+    "from_array",
+    "from_dense",
+    "from_dict",
+    "from_list",
+    "from_optional",
+    "join_segments",
+    "key_field",
+    "little_endian",
+    "np",
+    "optional_field",
+    "raw_layout",
+    "saturate_cast",
+    "sequence_field",
+    "split_tensor",
+    "store_typed",
+    "tensor_bytes",
+    "to_array",
+    "to_dense",
+    "to_dict",
+    "to_float8e8m0",
+    "to_list",
+    "to_optional",
+]
