@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -116,14 +117,13 @@ def get_node_attr_value(node: NodeProto, attr_name: str) -> Any:
 
 
 def _typed_attribute(key: str, value: Any, attr_type: int | None) -> AttributeProto:
-    kind = _common_kind(type(value))
+    kind = _common_kind(value.__class__)
     if kind:
-        actual_type, content = kind.single_type, _encoded(value)
+        actual_type, content = kind.single_type, _stored(kind, [value])[0]
     elif isinstance(value, Iterable):
         items = list(value)
         kind = _list_kind(key, items, attr_type)
-        actual_type = kind.list_type
-        content = list(map(_encoded, items)) if actual_type == AttributeProto.STRINGS else items
+        actual_type, content = kind.list_type, _stored(kind, items)
     else:
         raise TypeError(f"Attribute {quoted(key)} cannot hold a value of type {type(value).__name__}.")
     if attr_type is not None and attr_type != actual_type:
@@ -149,5 +149,8 @@ def _common_kind(*classes: type) -> _Kind | None:
     return next((kind for kind in _KINDS if all(issubclass(cls, kind.classes) for cls in classes)), None)
 
 
-def _encoded(value: Any) -> Any:
-    return value.encode() if isinstance(value, str) else value
+def _stored(kind: _Kind, items: list[Any]) -> list[Any]:
+    """The items as the fields take them: strings as UTF-8, and booleans as integers."""
+    if kind.single_type == _STRING:
+        return [item.encode() if isinstance(item, str) else item for item in items]
+    return list(map(operator.index, items)) if kind.single_type == _INT else items

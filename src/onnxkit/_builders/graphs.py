@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from onnxkit._builders.attributes import infer_attribute
-from onnxkit._builders.versions import NEWEST_OPSET, VERSION_TABLE, find_min_ir_version_for
+from onnxkit._builders.versions import NEWEST_OPSET, find_min_ir_version_for
 from onnxkit._proto import (
+    IR_VERSION,
     AttributeProto,
     FunctionProto,
     GraphProto,
@@ -116,7 +117,7 @@ def make_model(graph: GraphProto, **kwargs: Any) -> ModelProto:
     """
     imports = kwargs.pop("opset_imports", None)
     model = ModelProto(
-        ir_version=VERSION_TABLE[-1][1],
+        ir_version=IR_VERSION,
         graph=graph,
         opset_import=[OperatorSetIdProto(version=NEWEST_OPSET)] if imports is None else imports,
         functions=kwargs.pop("functions", None),

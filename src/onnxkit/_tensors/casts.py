@@ -1,5 +1,6 @@
 """Casts that ONNX defines and NumPy does not have."""
 
+import importlib
 from typing import Any
 
 from onnxkit._proto import TensorProto
@@ -20,12 +21,7 @@ def saturate_cast(x: Array, dtype: DType) -> Array:
         return _saturate_to_integers(np.asarray(x), element)
     if element.kind != "float":
         raise ValueError(f"Cannot saturate to {element.name}, which has no range.")
-    if element.module == "numpy":
-        limits: Any = np.finfo(element.dtype)
-    else:
-        import ml_dtypes
-
-        limits = ml_dtypes.finfo(element.dtype)
+    limits = importlib.import_module(element.module).finfo(element.dtype)
     return np.clip(np.asarray(x, np.float64), float(limits.min), float(limits.max)).astype(dtype)
 
 

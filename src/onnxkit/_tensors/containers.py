@@ -51,7 +51,10 @@ def to_dict(map_proto: MapProto, read: Reader) -> dict[Any, Any]:
     if len(keys) != len(values):
         sizes = f"{counted(len(keys), 'key')} and {counted(len(values), 'value')}"
         raise IndexError(f"Map {quoted(map_proto.name)} has {sizes}.")
-    return dict(zip(keys, values, strict=True))
+    pairs = dict(zip(keys, values, strict=True))
+    if len(pairs) < len(keys):
+        raise ValueError(f"Map {quoted(map_proto.name)} has the same key more than once.")
+    return pairs
 
 
 def to_optional(optional: OptionalProto, read: Reader) -> Any | None:

@@ -18,7 +18,7 @@ def pack(codes: Array, bits: int) -> Array:
     """Pack the low `bits` of each byte of a flat, contiguous array. Zeros fill the last byte."""
     group, mask = group_size(bits), (1 << bits) - 1
     spread = _padded(codes, group).view(f"<u{group}")
-    words = spread & mask
+    words: Array = spread & mask
     for place in range(1, group):
         moved = spread >> (8 - bits) * place
         moved &= mask << bits * place
