@@ -1,0 +1,84 @@
+"""`onnxkit convert`"""
+
+import re
+from pathlib import Path
+
+import click
+
+from onnxkit._cli.options import model_argument, output_option
+from onnxkit._cli.terminal import note, progress
+from onnxkit._editing.convert import convert
+from onnxkit._wording import counted, human_size
+
+
+class _Size(click.ParamType):
+    """A number of bytes: `2GB`, `1.5 GiB`, `4096`."""
+
+    name = "SIZE"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        size = 0
+        if match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", value.strip().lower()):
+            number, prefix, binary = match.groups()
+            power = "kmgt".index(prefix) + 1 if prefix else 0
+            size = round(float(number) * (1024 if binary else 1000) ** power)
+        if not size:
+            self.fail(f"expected a size such as 2GB, 500MiB or 4096, found {value!r}", param, ctx)
+        return size
+
+
+@click.command("convert")
+@model_argument
+@output_option
+@click.option("--external-data", is_flag=True, help="Put tensors of 1 KiB or more into a data file.")
+@click.option("--inline", is_flag=True, help="Put all weights inside the model's file.")
+@click.option("--max-file-size", type=_Size(), help="Use data files of at most this size, such as 2GB.")
+@click.option("--opset", type=int, metavar="N", help="Bring the operators to this opset.")
+@click.option(
+    "--ir-version",
+    type=int,
+    metavar="N",
+    help="Declare this IR version, or list what stands in the way. An old runtime may need --opset too.",
+)
+def command(
+    model: Path,
+    output: Path,
+    external_data: bool,
+    inline: bool,
+    max_file_size: int | None,
+    opset: int | None,
+    ir_version: int | None,
+) -> None:
+    """Change a model's layout, format, opset or IR version.
+
+    Suffixes choose the formats: .onnx, .textproto, .json or .onnxtxt. Weights stay inline or
+    external as they were, except that a model over 2 GiB gets external data.
+
+    \b
+    Examples:
+      onnxkit convert model.onnx -o out.onnx --max-file-size 2GB
+      onnxkit convert model.onnx -o model.json
+    """
+    if inline and (external_data or max_file_size):
+        raise click.UsageError("--inline cannot be used with --external-data or --max-file-size.")
+    with progress(f"Converting {model.name}"):
+        written, *data_files = convert(
+            model,
+            output,
+            external_data=external_data if external_data or inline else None,
+            max_file_size=max_file_size,
+            ir_version=ir_version,
+            opset=opset,
+        )
+    if written.is_file():
+        note(f"Wrote {written} ({_size([written])}){_data_summary(data_files)}.")
+
+
+def _size(paths: list[Path]) -> str:
+    return human_size(sum(path.stat().st_size for path in paths))
+
+
+def _data_summary(paths: list[Path]) -> str:
+    if not paths:
+        return ""
+    return f" and {paths[0] if len(paths) == 1 else counted(len(paths), 'data file')} ({_size(paths)})"

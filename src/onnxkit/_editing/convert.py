@@ -1,0 +1,46 @@
+"""Rewriting a model's file in another layout, format or version."""
+
+from pathlib import Path
+
+from onnxkit._storage import StrPath, open_model, write_model
+from onnxkit.errors import ConvertError
+
+
+def convert(
+    source: StrPath,
+    target: StrPath,
+    *,
+    external_data: bool | None = None,
+    max_file_size: int | None = None,
+    ir_version: int | None = None,
+    opset: int | None = None,
+) -> list[Path]:
+    """Rewrite a model, streaming its weights, and return the files written: the model's, then its data's.
+
+    Args:
+        source: The model's file, in the format of its suffix.
+        target: The file to write, in the format of its suffix. It may be the source.
+        external_data: True puts large tensors into data files, and False keeps all inline. By default
+            the layout is kept, except that a model over 2 GiB gets external data, with a warning.
+        max_file_size: The most bytes in one data file. It implies `external_data`.
+        ir_version: The IR version to declare, if the model uses nothing newer.
+        opset: The version of the default domain to bring the nodes to.
+    """
+    if max_file_size is not None and max_file_size < 1:
+        raise ConvertError(f"max_file_size must be at least 1 byte, not {max_file_size}.")
+    if max_file_size is not None and external_data is False:
+        raise ConvertError("max_file_size limits data files, and external_data=False writes none.")
+    model = open_model(source)
+    # The operator table is loaded only for a change of version.
+    if opset is not None:
+        from onnxkit._editing.opsets import convert_opset
+
+        convert_opset(model, opset)
+    if ir_version is not None:
+        from onnxkit._operators import set_ir_version
+
+        set_ir_version(model, ir_version)
+    written = write_model(
+        model, target, like=source, external_data=external_data, max_file_size=max_file_size
+    )
+    return list(map(Path, written))

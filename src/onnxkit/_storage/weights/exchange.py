@@ -1,0 +1,127 @@
+"""Choosing the initializers of a weight file, and matching a file's weights to them."""
+
+import os
+import warnings
+from collections import Counter
+
+from onnxkit._proto import GraphProto, ModelProto, TensorProto
+from onnxkit._storage import neighbours
+from onnxkit._storage.atomic import atomic_write, is_stream
+from onnxkit._storage.diagnosis import folder_error
+from onnxkit._storage.encoding import StrPath
+from onnxkit._storage.loading import open_model
+from onnxkit._storage.references import drop_data, external_tensors, holds_data
+from onnxkit._storage.rewriting import with_all_data, write_model
+from onnxkit._storage.weights import npz, safetensors
+from onnxkit._storage.weights.entries import Signature
+from onnxkit._tensors import DTYPES, data_fault, describe
+from onnxkit._wire import adopt_bytes, find_all
+from onnxkit._wording import counted, printable, quoted, suggestion
+from onnxkit.errors import EditError, EncodeError, ExternalDataError, TensorError
+
+_MOST_SUGGESTIONS = 20  # Each searches all the names.
+
+
+def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
+    """Write the initializers of a model, or of a model's file, to a `.safetensors` or `.npz` file.
+
+    Returns their names there. Those of subgraphs are included, and a name that is taken gets `#2`.
+    Strings and sparse tensors fit neither format: they are left out, with a warning.
+    """
+    path = os.fsdecode(target)
+    write = npz.write if _is_npz(path) else safetensors.write
+    model = _open(source)
+    if not isinstance(source, ModelProto):
+        name = os.fsdecode(source)
+        neighbours.refuse_overwriting(
+            path, [name, *neighbours.data_files_of(name, neighbours.skeleton(name))]
+        )
+    weights, left_out = _weights_of(model)
+    for tensor in weights.values():
+        if fault := data_fault(tensor):
+            raise TensorError(f"{describe(tensor.name)} {fault}.")
+    if left_out:
+        warnings.warn(
+            f"{path} can hold only dense tensors of numbers, so it leaves out "
+            f"{counted(len(left_out), 'initializer')}: {', '.join(map(quoted, left_out))}.",
+            stacklevel=2,
+        )
+    with atomic_write(path) as file:
+        write(file, weights)
+    return list(weights)
+
+
+def import_weights(source: ModelProto | StrPath, weights: StrPath, target: StrPath) -> list[str]:
+    """Save a model to `target`, with the initializers that a `.safetensors` or `.npz` file names replaced.
+
+    Returns those names. If any name, shape or type does not fit, an `EditError` lists all that don't,
+    and nothing is written. The source is not changed, and the layout of its files is kept.
+    """
+    path = os.fsdecode(weights)
+    if os.path.isdir(path):
+        raise folder_error(path, "a file of weights")
+    reader = npz.Reader(path) if _is_npz(path) else safetensors.Reader(path)
+    model = _open(source)
+    tensors, _ = _weights_of(model)
+    if faults := _mismatches(reader, tensors):
+        raise EditError("\n  ".join([f"{path} does not fit the model, so nothing was written:", *faults]))
+
+    replaced = {name: tensors[name] for name in reader.signatures}
+    output = os.path.abspath(target)
+    # Beside the output, because the usual temporary folder is often in memory.
+    folder = os.path.dirname(output)
+    data = reader.read(replaced, folder if os.path.isdir(folder) and not is_stream(output) else None)
+    for name, tensor in replaced.items():
+        drop_data(tensor)
+        adopt_bytes(tensor, "raw_data", data[name])
+    write_model(model, target, like=() if isinstance(source, ModelProto) else source, also_read=[path])
+    return list(replaced)
+
+
+def _is_npz(path: str) -> bool:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in (".npz", ".safetensors"):
+        raise EncodeError(f"{path} has no suffix of a weight format. Use .safetensors or .npz.")
+    return suffix == ".npz"
+
+
+def _open(source: ModelProto | StrPath) -> ModelProto:
+    """A model of our own to change, with all its data."""
+    if not isinstance(source, ModelProto):
+        return open_model(source)
+    for tensor in external_tensors(source):
+        if not holds_data(tensor):
+            raise ExternalDataError(f"{describe(tensor.name)} is in a data file. Give the model's path.")
+    return with_all_data(source, "")
+
+
+def _weights_of(model: ModelProto) -> tuple[dict[str, TensorProto], list[str]]:
+    """The initializers by their names in a weight file, and the names of those that none can hold."""
+    weights: dict[str, TensorProto] = {}
+    left_out = []
+    repeats: Counter[str] = Counter()
+    for graph in find_all(model, GraphProto):
+        left_out += [sparse.values.name for sparse in graph.sparse_initializer]
+        for tensor in graph.initializer:
+            element = DTYPES.get(tensor.data_type)
+            if element is None or element.kind == "string" or tensor.HasField("segment"):
+                left_out.append(tensor.name)
+                continue
+            name = stem = printable(tensor.name)
+            while name in weights or name == safetensors.METADATA:
+                repeats[stem] += 1
+                name = f"{stem}#{repeats[stem] + 1}"
+            weights[name] = tensor
+    return weights, left_out
+
+
+def _mismatches(reader: npz.Reader | safetensors.Reader, tensors: dict[str, TensorProto]) -> list[str]:
+    faults: list[str] = []
+    for name in reader.signatures:
+        if name not in tensors:
+            hint = suggestion(name, tensors) if len(faults) < _MOST_SUGGESTIONS else ""
+            faults.append(f"{quoted(name)} is not among the model's numeric initializers.{hint}")
+        elif found := reader.mismatch(name, tensors[name]):
+            wanted = Signature.of(tensors[name])
+            faults.append(f"{quoted(name)} is {printable(found)} in the file, and {wanted} in the model.")
+    return faults
