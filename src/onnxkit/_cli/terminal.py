@@ -65,7 +65,9 @@ def print_table(
     table = Table(box=None, pad_edge=False, show_header=any(headers))
     for index, header in enumerate(headers):
         numeric = index in right
-        table.add_column(Text(header), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+        table.add_column(
+            Text(header), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
+        )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 80)

@@ -31,7 +31,7 @@ class Field(Generic[_T]):
         packed: bool = False,
         oneof: str | None = None,
         enum: Any = None,
-        resolve: Callable[[], type[Message]] | None = None,
+        target: type[Message] | str | None = None,
     ) -> None: ...
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
@@ -43,6 +43,7 @@ class Message:
     _fields: ClassVar[Mapping[str, Field[Any]]]
     """The field table of the class, by name, in the order of the field numbers."""
     def __init__(self, **fields: Any) -> None: ...
+    def __contains__(self, field_name: str) -> bool: ...
     def HasField(self, field_name: str) -> bool: ...
     def ClearField(self, field_name: str) -> None: ...
     def WhichOneof(self, oneof_group: str) -> Any: ...
@@ -81,7 +82,7 @@ class RepeatedMessages(Repeated[_M]):
 def declare(cls: type[Message], fields: Mapping[str, Field[Any]]) -> None:
     """Give a new message class its field table."""
 
-def link(classes: Iterable[type[Message]]) -> None:
+def link() -> None:
     """Resolve the references between the declared classes, once all of them exist."""
 
 def map_file(descriptor: int, path: bytes) -> memoryview:
@@ -113,6 +114,9 @@ def view_numbers(numbers: Repeated[int] | Repeated[float]) -> memoryview:
     Each item takes the width of the field's kind: 4 bytes for int32 and float, else 8. Packed
     floats and doubles are not copied.
     """
+
+def iter_numbers(numbers: Repeated[int] | Repeated[float], count: int) -> Iterator[memoryview]:
+    """`view_numbers` in pieces of `count` items, each decoded only when it is asked for."""
 
 def adopt_numbers(numbers: Repeated[int] | Repeated[float], data: _Bytes) -> None:
     """The reverse of `view_numbers`: replace the items, without a copy."""

@@ -1,0 +1,105 @@
+"""The base of the message classes: the parts of protobuf's API that need no speed."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from onnxkit import _wire
+from onnxkit._proto.lazy import LazyDescriptor, descriptors
+
+if TYPE_CHECKING:
+    _ProtobufMessage = object  # its stubs describe Google's implementation, not ours
+else:
+    from google.protobuf.message import Message as _ProtobufMessage
+
+_REPR_BYTES = 1024
+
+
+class _MessageClass(type):
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> "_MessageClass":
+        if any(hasattr(base, "_fields") for base in bases):
+            raise TypeError("a message class cannot be subclassed")
+        cls: Any = super().__new__(mcs, name, bases, {**namespace, "__slots__": ()})
+        if fields := {key: value for key, value in namespace.items() if isinstance(value, _wire.Field)}:
+            _wire.declare(cls, fields)
+            for field in fields.values():
+                setattr(cls, f"{field.name.upper()}_FIELD_NUMBER", field.number)
+            # Pickles name the public module, so that they outlive a change of our layout.
+            cls.__module__ = "onnxkit"
+        declared: _MessageClass = cls
+        return declared
+
+    if TYPE_CHECKING:
+
+        def __getattr__(cls, field_number_constant: str) -> int: ...
+
+
+class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
+    """A message of the ONNX data model, with protobuf's Python API."""
+
+    DESCRIPTOR: ClassVar[Any] = LazyDescriptor()
+
+    def ListFields(self) -> list[tuple[Any, Any]]:
+        """The descriptor and the value of each field that is set or not empty, by number."""
+        by_name = self.DESCRIPTOR.fields_by_name
+        return [(by_name[field.name], getattr(self, field.name)) for field in _wire.present_fields(self)]
+
+    def IsInitialized(self, errors: object = None) -> bool:
+        """Always true, since ONNX declares no field as required."""
+        return True
+
+    def FindInitializationErrors(self) -> list[str]:
+        return []
+
+    def SerializePartialToString(self, *, deterministic: bool | None = None) -> bytes:
+        return self.SerializeToString()
+
+    def replace(self, /, **fields: Any) -> Self:
+        """A copy with some fields replaced, or cleared by `None`. Weights are shared, not copied."""
+        changed = self.__copy__()
+        for name in fields:
+            changed.ClearField(name)
+        _wire.Message.__init__(changed, **fields)
+        return changed
+
+    __replace__ = replace
+    __dir__ = object.__dir__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), self.SerializeToString()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.ParseFromString(state)
+
+    def __str__(self) -> str:
+        text: str = descriptors().textproto(self)
+        return text
+
+    def __repr__(self) -> str:
+        """Textproto, as protobuf gives, for what is small and is not a graph; otherwise one line."""
+        is_container = "graph" in self._fields or "node" in self._fields
+        if not is_container and _is_small(self):
+            return str(self)
+        return f"{type(self).__qualname__}({', '.join(_outline(self))})"
+
+
+def _is_small(message: Message) -> bool:
+    try:
+        return message.ByteSize() <= _REPR_BYTES
+    except (ValueError, OSError):  # too deep, or its file has changed
+        return False
+
+
+def _outline(message: _wire.Message, levels: int = 2) -> Iterator[str]:
+    for field in _wire.present_fields(message):
+        if field.kind == "bytes" and not field.repeated:
+            yield f"{field.name}=<{len(_wire.view_bytes(message, field.name)):,} bytes>"
+            continue
+        value = getattr(message, field.name)
+        if field.repeated and (field.kind in ("message", "bytes") or len(value) > 8):
+            yield f"{field.name}=<{len(value):,} {'item' if len(value) == 1 else 'items'}>"
+        elif isinstance(value, _wire.Message):
+            inside = ", ".join(_outline(value, levels - 1)) if levels > 1 else "…"
+            yield f"{field.name}={type(value).__qualname__}({inside})"
+        else:
+            text = repr(value)
+            yield f"{field.name}={text if len(text) <= 80 else text[:79] + '…'}"

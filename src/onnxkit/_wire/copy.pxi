@@ -1,0 +1,109 @@
+cdef Message copy_message(Message source, int depth):
+    """A new root with the same content. Whatever is large is shared, since buffers never change."""
+    if not source.dirty:
+        return message_over(source.info, source.buffer, source.span.start, source.span.size)
+    require_depth(depth)
+    cdef Message copy = compacted(source)
+    if copy is not None:
+        return copy
+    copy = message_over(source.info, source.buffer, source.span.start, source.span.size)
+    copy.cells = <Cell*>allocate_zeros(source.info.count + 1, sizeof(Cell))
+    copy.present, copy.scattered, copy.dirty = source.present, source.scattered, True
+    cdef Cell* cell
+    cdef FieldInfo* field
+    cdef int i
+    for i in range(source.info.count + 1):
+        cell = &source.cells[i]
+        field = source.info.fields[i] if i < source.info.count else NULL
+        if not field or not holds_child(field):
+            fill_cell(&copy.cells[i], cell.start, cell.size, cell.value)
+            continue
+        fill_cell(&copy.cells[i], cell.start, cell.size, NULL)
+        if not cell.value:
+            continue
+        if source.present & field.bit:
+            attach(copy_message(<Message>cell.value, depth + 1), copy, &copy.cells[i], field, True)
+        elif (<Part>cell.value).dirty:
+            attach(copy_list(<Repeated>cell.value, depth), copy, &copy.cells[i], field, True)
+    return copy
+
+
+cdef Repeated copy_list(Repeated source, int depth):
+    cdef Repeated copy = new_list(source.field)
+    cdef Cell* cell
+    cdef Py_ssize_t i
+    copy.dirty = True
+    if source.field.kind != MESSAGE:
+        copy_scalars(copy, source)
+        return copy
+    reserve(copy, source.length)
+    copy.buffer = source.buffer
+    if source.block:
+        copy.block = <Cell*>allocate(source.length * sizeof(Cell))
+    for i in range(source.length):
+        cell = cell_at(source, i)
+        if cell.value:
+            push_message(copy, copy_message(<Message>cell.value, depth + 1))
+        else:
+            copy.block[i] = cell[0]
+            push_pointer(copy, &copy.block[i])
+    return copy
+
+
+cdef int take_content(Message message, Message fresh) except -1:
+    """Replace all that a message holds by the content of a root that nobody else has seen."""
+    cdef int i
+    touch(message)
+    close_message(message)
+    message.buffer, message.span.start, message.span.size = fresh.buffer, fresh.span.start, fresh.span.size
+    message.dirty = fresh.dirty
+    if fresh.dirty:
+        message.cells, message.present, message.scattered = fresh.cells, fresh.present, fresh.scattered
+        fresh.cells = NULL
+        for i in range(message.info.count):
+            if message.cells[i].value and holds_child(message.info.fields[i]):
+                (<Part>message.cells[i].value).parent = <PyObject*>message
+    return 0
+
+
+cdef int merge(Message message, Message source, int depth) except -1:
+    """Merge in a message from another tree."""
+    if not message.cells and not message.span.size:
+        return take_content(message, copy_message(source, depth))
+    cdef FieldInfo* field
+    cdef Cell* cell
+    cdef int i
+    require_depth(depth)
+    open_message(source)
+    open_message(message)
+    touch(message)
+    for i in range(message.info.count):
+        field = message.info.fields[i]
+        if not has_content(source, field):
+            continue
+        cell = &source.cells[i]
+        if field.repeated:
+            append_all(list_of(message, field), staged(field, list_of(source, field)))
+        elif field.kind == MESSAGE:
+            merge(child_of(message, field), child_of(source, field), depth + 1)
+        elif field.wire_type != DELIMITED:
+            cell_to_write(message, field).size = cell.size
+        elif cell.size > SMALL_PAYLOAD:
+            share_payload(message, field, buffer_over(cell.start, cell.size, payload_owner(source, cell)))
+        else:
+            share_payload(message, field, buffer_of(PyBytes_FromStringAndSize(<char*>cell.start, cell.size)))
+    if unknown_cell(source).size:
+        merge_unknown(message, source)
+    return 0
+
+
+cdef int share_payload(Message message, FieldInfo* field, Buffer payload) except -1:
+    fill_cell(cell_to_write(message, field), payload.start, payload.size, <PyObject*>payload)
+    return 0
+
+
+cdef int merge_unknown(Message message, Message source) except -1:
+    cdef Buffer joined = buffer_of(unknown_fields(message) + unknown_fields(source))
+    validate(message.info, joined)
+    set_unknown(message, joined)
+    return 0

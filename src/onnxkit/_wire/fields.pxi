@@ -1,0 +1,192 @@
+cdef enum:
+    DEPTH_LIMIT = 100
+    NUMBER_LIMIT = 32  # of a declared field, so that a set of fields fits one word
+    CLASS_LIMIT = 63  # a set of classes fits one word too; the last bit stands for unknown fields
+
+cdef enum Kind:
+    INT32, INT64, UINT64, ENUM, FLOAT, DOUBLE, STRING, BYTES, MESSAGE
+
+cdef enum WireType:
+    VARINT, FIXED64, DELIMITED, GROUP, GROUP_END, FIXED32
+
+MAX_DEPTH = DEPTH_LIMIT
+cdef uint64_t UNKNOWN_FIELDS = (<uint64_t>1) << CLASS_LIMIT
+
+# In the order of `Kind`: the wire type, and the width of an item in a list.
+cdef dict KINDS = {
+    "int32": (VARINT, 4),
+    "int64": (VARINT, 8),
+    "uint64": (VARINT, 8),
+    "enum": (VARINT, 4),
+    "float": (FIXED32, 4),
+    "double": (FIXED64, 8),
+    "string": (DELIMITED, sizeof(void*)),
+    "bytes": (DELIMITED, sizeof(void*)),
+    "message": (DELIMITED, sizeof(void*)),
+}
+
+
+cdef struct FieldInfo:
+    int number
+    int index  # of its cell
+    uint32_t bit  # 1 << index
+    uint32_t rivals  # the other members of its oneof
+    Kind kind
+    int wire_type
+    int width
+    bint repeated
+    bint packed
+    uint64_t enum_values  # a bit for each
+    ClassInfo* owner
+    ClassInfo* target
+    PyObject* field
+
+
+cdef struct ClassInfo:
+    int count
+    FieldInfo* fields[NUMBER_LIMIT]
+    FieldInfo* by_tag[NUMBER_LIMIT * 8]  # NULL where the number or the wire type is not ours
+    uint64_t bit
+    uint64_t reaches  # the classes that it can hold, at any depth
+    PyObject* cls
+    PyObject* by_name
+
+
+@cython.final
+cdef class Field:
+    cdef FieldInfo info
+    cdef readonly str name, kind, oneof
+    cdef readonly int number
+    cdef readonly bint repeated, packed
+    cdef readonly object enum, message_type
+
+    def __cinit__(
+        self, int number, str kind, *, bint repeated=False, bint packed=False, oneof=None, enum=None, target=None
+    ):
+        if not 0 < number < NUMBER_LIMIT:
+            raise ValueError(f"field numbers run from 1 to {NUMBER_LIMIT - 1}")
+        self.number = self.info.number = number
+        self.repeated = self.info.repeated = repeated
+        self.packed = self.info.packed = packed
+        self.kind, self.oneof, self.enum, self.message_type = kind, oneof, enum, target
+        self.info.wire_type, self.info.width = KINDS[kind]
+        self.info.kind = <Kind><int>list(KINDS).index(kind)
+        self.info.field = <PyObject*>self
+        if enum is not None:
+            self.info.enum_values = sum({2 ** value for value in enum.values()})
+
+    def __get__(self, instance, owner):
+        if instance is None:
+            return self
+        return get_field(message_with(instance, &self.info), &self.info)
+
+    def __set__(self, instance, value):
+        cdef Message message = message_with(instance, &self.info)
+        if self.info.kind != MESSAGE and not self.info.repeated:
+            set_scalar(message, &self.info, value)
+        # `message.field += items` assigns the list to itself.
+        elif not self.info.repeated or value is not get_field(message, &self.info):
+            cure = "Use extend(), or assign to [:]" if self.info.repeated else "Use CopyFrom()"
+            raise AttributeError(f"{label(&self.info)} cannot be assigned. {cure}.")
+
+    def __delete__(self, instance):
+        raise AttributeError(f"{self.name} cannot be deleted. Use ClearField().")
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return cls
+
+
+@cython.final
+@cython.internal
+cdef class Layout:
+    cdef ClassInfo info
+
+
+cdef extern from *:
+    """
+    /* Python gives every class to the garbage collector, which triples the time of a large walk.
+       Messages form no cycles. This must run before the class has an instance. */
+    static void exempt_from_gc(PyObject* cls) {
+        PyTypeObject* type = (PyTypeObject*)cls;
+        type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
+        type->tp_free = PyObject_Free;
+    }
+    """
+    void exempt_from_gc(object cls)
+
+
+# The C structures point at each other without counting references, so classes live for ever.
+cdef list declared = []
+
+
+def declare(cls, fields):
+    if len(declared) == CLASS_LIMIT:
+        raise ValueError(f"there is room for {CLASS_LIMIT} message classes")
+    cdef Layout layout = Layout.__new__(Layout)
+    cdef ClassInfo* info = &layout.info
+    cdef Field field, other
+    by_name = dict(sorted(fields.items(), key=lambda item: item[1].number))
+    for name, field in by_name.items():
+        field.name = name
+        field.info.owner, field.info.index, field.info.bit = info, info.count, 1 << info.count
+        info.fields[info.count] = info.by_tag[field.number << 3 | field.info.wire_type] = &field.info
+        if field.repeated:
+            info.by_tag[field.number << 3 | DELIMITED] = &field.info
+        info.count += 1
+    for field in by_name.values():
+        for other in by_name.values():
+            if field.oneof and other.oneof == field.oneof and other is not field:
+                field.info.rivals |= other.info.bit
+    info.bit = (<uint64_t>1) << len(declared)
+    info.cls, info.by_name = <PyObject*>cls, <PyObject*>by_name
+    declared.append((cls, layout, by_name))
+    exempt_from_gc(cls)
+    cls._layout, cls._fields = layout, dict(by_name)
+
+
+def link():
+    cdef Field field
+    classes = {cls.__qualname__: cls for cls, _, _ in declared}
+    references = [field for _, _, by_name in declared for field in by_name.values() if field.kind == "message"]
+    for field in references:
+        field.message_type = classes.get(field.message_type, field.message_type)
+        field.info.target = class_info(field.message_type)
+    for _ in declared:  # each round carries `reaches` at least one step further
+        for field in references:
+            field.info.owner.reaches |= field.info.target.bit | field.info.target.reaches
+
+
+cdef inline ClassInfo* class_info(object cls) except NULL:
+    return &(<Layout?>cls._layout).info
+
+
+cdef inline FieldInfo* field_for(ClassInfo* info, Record* record) noexcept:
+    """The field that a record belongs to, or NULL for an unknown one."""
+    cdef FieldInfo* field = info.by_tag[record.tag] if record.tag < NUMBER_LIMIT * 8 else NULL
+    if field and field.kind == ENUM and not is_member(field, <int32_t>record.value):
+        return NULL
+    return field
+
+
+cdef inline bint is_member(FieldInfo* field, int64_t value) noexcept:
+    return 0 <= value < 64 and field.enum_values >> value & 1
+
+
+cdef FieldInfo* field_named(ClassInfo* info, object name) except NULL:
+    field = (<dict>info.by_name).get(name)
+    if field is not None:
+        return &(<Field>field).info
+    if isinstance(name, bytes):
+        return field_named(info, name.decode())
+    if not isinstance(name, str):
+        raise TypeError(f"expected the name of a field, found {type(name).__name__}")
+    raise ValueError(f"{class_name(info)} has no field {quoted(name)}")
+
+
+cdef str class_name(ClassInfo* info):
+    return (<object>info.cls).__qualname__
+
+
+cdef str label(FieldInfo* field):
+    return f"{class_name(field.owner)}.{(<Field>field.field).name}"

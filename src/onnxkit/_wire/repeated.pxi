@@ -1,0 +1,231 @@
+@cython.no_gc
+cdef class Repeated(Part):
+    cdef uint8_t* items  # NULL until it is opened
+    cdef Py_ssize_t length
+    cdef Py_ssize_t capacity
+    cdef Py_ssize_t gap  # the index at which the unused slots lie
+    cdef Buffer shared  # holds `items` while they are not ours to change
+    cdef Cell* block  # the cells of the messages that came from the buffer
+    cdef Py_ssize_t last_found
+    cdef uint64_t[4] first_items  # most lists need no more
+
+    def __init__(self):
+        raise TypeError("a repeated field belongs to a message, and cannot be made alone")
+
+    def __dealloc__(self):
+        if self.parent:
+            detach(<PyObject*>self)
+        if self.items:
+            release_items(self, 0, self.length)
+            free_storage(self)
+            PyMem_Free(self.block)
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return cls
+
+    def __len__(self):
+        return self.length
+
+    def __iter__(self):
+        cdef ItemIterator iterator = ItemIterator.__new__(ItemIterator)
+        if self.field.kind == MESSAGE:
+            open_list(self)
+        elif self.length > LONG:
+            require_unchanged(self.buffer if self.shared is None else self.shared)
+        iterator.items, iterator.cursor = self, cursor_over(self.field, self.span.start, self.span.size)
+        return iterator
+
+    def __getitem__(self, index):
+        cdef Py_ssize_t position
+        if isinstance(index, slice):
+            return [self[position] for position in range(self.length)[index]]
+        position = checked_index(self, index)
+        open_list(self)
+        return item_at(self, position)
+
+    def __setitem__(self, index, value):
+        cdef Repeated incoming = staged(self.field, value if isinstance(index, slice) else (value,))
+        cdef Py_ssize_t start
+        if not isinstance(index, slice):
+            start = checked_index(self, index)
+            remove_items(self, start, start + 1)
+            insert_all(self, start, incoming)
+            return
+        positions = range(self.length)[index]
+        if positions.step == 1:
+            start = positions.start
+            remove_items(self, start, start + len(positions))
+            insert_all(self, start, incoming)
+        elif len(positions) == incoming.length:
+            for position, item in zip(positions, incoming):
+                self[position] = item
+        else:
+            raise ValueError(f"cannot assign {counted(incoming.length, 'item')} to a slice of {len(positions)}")
+
+    def __delitem__(self, index):
+        cdef Py_ssize_t start
+        if not isinstance(index, slice):
+            start = checked_index(self, index)
+            remove_items(self, start, start + 1)
+            return
+        positions = range(self.length)[index]
+        if positions.step == 1 or not positions:
+            start = max(positions.start, 0)
+            remove_items(self, start, start + len(positions))
+        else:
+            for start in reversed(positions) if positions.step > 0 else positions:
+                remove_items(self, start, start + 1)
+
+    def append(self, value):
+        added = insert_value(self, PY_SSIZE_T_MAX, value)
+        return added if self.field.kind == MESSAGE else None
+
+    def insert(self, Py_ssize_t index, value):
+        insert_value(self, max(index + self.length, 0) if index < 0 else index, value)
+
+    def extend(self, values):
+        append_all(self, staged(self.field, values))
+
+    def MergeFrom(self, other):
+        self.extend(other)
+
+    def __iadd__(self, values):
+        self.extend(values)
+        return self
+
+    def pop(self, index=-1):
+        cdef Py_ssize_t position = checked_index(self, index)
+        open_list(self)
+        item = item_at(self, position)
+        remove_items(self, position, position + 1)
+        return item
+
+    def remove(self, value):
+        cdef Py_ssize_t position = find_item(self, value, 0, PY_SSIZE_T_MAX)
+        if position < 0:
+            raise ValueError(f"the item to remove is not in {label(self.field)}")
+        remove_items(self, position, position + 1)
+
+    def index(self, value, start=0, stop=None):
+        start, stop, _ = slice(start, stop).indices(self.length)
+        cdef Py_ssize_t position = find_item(self, value, start, stop)
+        if position < 0:
+            raise ValueError(f"the item is not in {label(self.field)}")
+        return position
+
+    def count(self, value):
+        return list(self).count(value)
+
+    def __contains__(self, value):
+        return find_item(self, value, 0, PY_SSIZE_T_MAX) >= 0
+
+    def clear(self):
+        if self.length:
+            remove_items(self, 0, self.length)
+
+    def reverse(self):
+        reorder(self, range(self.length)[::-1])
+
+    def sort(self, *, key=None, reverse=False):
+        keys = list(self if key is None else map(key, list(self)))
+        if keys:
+            reorder(self, sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse))
+
+    def __richcmp__(self, other, int operator):
+        if (operator != Py_EQ and operator != Py_NE) or not isinstance(other, (list, Repeated)):
+            return NotImplemented
+        return (self.length == len(other) and list(self) == list(other)) == (operator == Py_EQ)
+
+    def __repr__(self):
+        return repr(list(self))
+
+    def __copy__(self):
+        return staged(self.field, self)
+
+    def __deepcopy__(self, memo=None):
+        return staged(self.field, self)
+
+    def __reduce__(self):
+        return list, (list(self),)
+
+
+@cython.final
+@cython.no_gc
+cdef class RepeatedScalars(Repeated):
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class RepeatedMessages(Repeated):
+    def add(self, /, **fields):
+        cdef Message child = new_message(self.field.target)
+        initialize(child, fields)
+        make_room(self, PY_SSIZE_T_MAX, 1)
+        push_message(self, child)
+        return child
+
+
+MutableSequence.register(Repeated)
+
+
+@cython.final
+@cython.no_gc
+@cython.internal
+@cython.freelist(8)
+cdef class ItemIterator:
+    """Goes by live index. Until something opens the list, it reads straight from the bytes."""
+
+    cdef Repeated items
+    cdef Py_ssize_t index
+    cdef Cursor cursor
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef Record item
+        if self.index >= self.items.length:
+            raise StopIteration
+        self.index += 1
+        if self.items.items:
+            return item_at(self.items, self.index - 1)
+        if not next_item(&self.cursor, &item):
+            raise_changed()
+        return item_object(self.items.field, &item)
+
+
+cdef inline Py_ssize_t checked_index(Repeated items, object index) except -1:
+    cdef Py_ssize_t position = PyNumber_AsSsize_t(index, IndexError)
+    if position < 0:
+        position += items.length
+    if not 0 <= position < items.length:
+        raise IndexError(f"{label(items.field)} has {counted(items.length, 'item')}, and no index {index}")
+    return position
+
+
+cdef Py_ssize_t find_item(Repeated items, object value, Py_ssize_t index, Py_ssize_t stop) except -2:
+    open_list(items)
+    if items.field.kind == MESSAGE and isinstance(value, Message):
+        return find_message(items, <Message>value, index, stop)
+    while index < min(stop, items.length):
+        if item_at(items, index) == value:
+            return index
+        index += 1
+    return -1
+
+
+cdef int reorder(Repeated items, object order) except -1:
+    """Permute the slots themselves, so that messages keep their identity and NaNs their bits."""
+    cdef list sources = list(order)
+    cdef int width = items.field.width
+    cdef Py_ssize_t i
+    make_room(items, PY_SSIZE_T_MAX, 0)
+    if len(sources) != items.length:
+        raise ValueError(f"{label(items.field)} changed while it was sorted")
+    cdef Buffer before = new_buffer(items.length * width)
+    memcpy(<void*>before.start, items.items, before.size)
+    for i in range(items.length):
+        memcpy(items.items + i * width, before.start + <Py_ssize_t>sources[i] * width, width)
+    return 0

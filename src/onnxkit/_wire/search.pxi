@@ -1,0 +1,109 @@
+cdef struct Query:
+    uint64_t classes  # the bit of the class to find, or UNKNOWN_FIELDS
+    FieldInfo* having
+
+
+cdef inline bint can_reach(ClassInfo* info, Query* query) noexcept:
+    return query.classes & (info.bit | info.reaches | UNKNOWN_FIELDS) != 0
+
+
+cdef bint bytes_may_match(ClassInfo* info, const uint8_t* at, Py_ssize_t size, Query* query, int depth) except -1:
+    cdef const uint8_t* end = at + size
+    cdef Record record
+    cdef FieldInfo* field
+    if query.classes == info.bit and not query.having:
+        return True
+    require_depth(depth)
+    while at < end:
+        at = reread_record(at, end, &record)
+        field = field_for(info, &record)
+        if not field:
+            if query.classes == UNKNOWN_FIELDS:
+                return True
+        elif field == query.having:
+            return True
+        elif field.kind == MESSAGE and can_reach(field.target, query):
+            if bytes_may_match(field.target, record.payload, record.value, query, depth + 1):
+                return True
+    return False
+
+
+cdef inline bint cell_may_match(ClassInfo* info, Cell* cell, Buffer buffer, Query* query) except -1:
+    if cell.value:
+        if (<Part>cell.value).dirty:
+            return True
+        buffer, cell = (<Part>cell.value).buffer, &(<Part>cell.value).span
+    if cell.size and not buffer.classes & query.classes:
+        return False
+    return bytes_may_match(info, cell.start, cell.size, query, 0)
+
+
+cdef int collect(Message message, Query* query, list found, int depth) except -1:
+    cdef FieldInfo* field
+    cdef Repeated items
+    cdef Py_ssize_t index
+    cdef int i
+    require_depth(depth)
+    open_message(message)
+    if query.classes == UNKNOWN_FIELDS:
+        if unknown_cell(message).size:
+            found.append(message)
+    elif query.classes == message.info.bit and (not query.having or has_content(message, query.having)):
+        found.append(message)
+    for i in range(message.info.count):
+        field = message.info.fields[i]
+        if field.kind != MESSAGE or not can_reach(field.target, query) or not has_content(message, field):
+            continue
+        if not field.repeated:
+            if message.scattered & field.bit or cell_may_match(field.target, &message.cells[i], message.buffer, query):
+                collect(child_of(message, field), query, found, depth + 1)
+        elif cell_may_match(message.info, &message.cells[i], message.buffer, query):
+            items = list_of(message, field)
+            open_list(items)
+            for index in range(items.length):
+                if cell_may_match(field.target, cell_at(items, index), items.buffer, query):
+                    collect(message_at(items, index), query, found, depth + 1)
+    return 0
+
+
+cdef list search(Message root, Query query):
+    cdef list found = []
+    require_unchanged(root.buffer)
+    collect(root, &query, found, 0)
+    return found
+
+
+def find_all(Message root not None, cls, having=None):
+    cdef ClassInfo* info = class_info(cls)
+    cdef Query query = Query(info.bit, NULL)
+    if having is not None:
+        query.having = field_named(info, having)
+    return search(root, query)
+
+
+def find_unknown(Message root not None):
+    return search(root, Query(UNKNOWN_FIELDS, NULL))
+
+
+def path_of(Message message not None):
+    cdef list steps = []
+    cdef Part part = message
+    while part.parent:
+        name = (<Field>part.field.field).name
+        if not part.field.repeated:
+            steps.append(name)
+        elif isinstance(part, Message):
+            steps.append(f"{name}[{position_of(<Repeated>part.parent, part.home)}]")
+        part = <Part>part.parent
+    return ".".join(reversed(steps))
+
+
+cdef Py_ssize_t position_of(Repeated items, Cell* cell) noexcept:
+    # Paths are mostly asked for in order, so the search starts where the last one ended.
+    cdef Py_ssize_t step, index
+    for step in range(items.length):
+        index = (items.last_found + step) % items.length
+        if cell_at(items, index) == cell:
+            items.last_found = index
+            break
+    return items.last_found
