@@ -1,0 +1,43 @@
+"""Traversal of the messages, which are the only graph: scopes, names, producers and consumers."""
+
+from onnxkit._graph.dataflow import Dataflow
+from onnxkit._graph.imports import (
+    FunctionKey,
+    callee_key,
+    canonical_domain,
+    function_key,
+    local_functions,
+    opset_versions,
+)
+from onnxkit._graph.names import (
+    captured_names,
+    defined_names,
+    free_names,
+    initializer_names,
+    input_names,
+    output_names,
+)
+from onnxkit._graph.scopes import Body, Scope, all_bodies, nodes_with_subgraphs, scopes, subgraphs, top_bodies
+
+__all__ = [
+    "Body",
+    "Dataflow",
+    "FunctionKey",
+    "Scope",
+    "all_bodies",
+    "callee_key",
+    "canonical_domain",
+    "captured_names",
+    "defined_names",
+    "free_names",
+    "function_key",
+    "initializer_names",
+    "input_names",
+    "local_functions",
+    "nodes_with_subgraphs",
+    "opset_versions",
+    "output_names",
+    "scopes",
+    "subgraphs",
+    "top_bodies",
+]

@@ -1,0 +1,50 @@
+"""Which node defines each value, and which nodes read it."""
+
+from collections.abc import Container, Iterable
+from functools import cached_property
+
+from onnxkit._graph.names import captured_names
+from onnxkit._graph.scopes import Body, nodes_with_subgraphs
+from onnxkit._wire import rows
+
+
+class Dataflow:
+    """A snapshot of one body's edges. Nodes go by index, and need not be in order.
+
+    A node reads its inputs, and then whatever its subgraphs capture.
+    """
+
+    def __init__(self, body: Body) -> None:
+        edges = list(rows(body.node, "input", "output"))
+        self.reads: list[tuple[str, ...]] = [inputs for inputs, _ in edges]
+        self.outputs: list[tuple[str, ...]] = [outputs for _, outputs in edges]
+        for index, node in nodes_with_subgraphs(body).items():
+            self.reads[index] += tuple(captured_names(node))
+
+    @cached_property
+    def producer(self) -> dict[str, int]:
+        return {name: index for index, outputs in enumerate(self.outputs) for name in outputs if name}
+
+    @cached_property
+    def consumers(self) -> dict[str, list[int]]:
+        consumers: dict[str, list[int]] = {}
+        for index, names in enumerate(self.reads):
+            for name in dict.fromkeys(names):
+                consumers.setdefault(name, []).append(index)
+        consumers.pop("", None)
+        return consumers
+
+    def upstream(self, values: Iterable[str], given: Container[str] = ()) -> tuple[set[int], set[str]]:
+        """The nodes that `values` depend on when those in `given` are at hand, and all the values met."""
+        nodes: set[int] = set()
+        met: set[str] = set()
+        pending = list(values)
+        while pending:
+            name = pending.pop()
+            if name and name not in met:
+                met.add(name)
+                index = self.producer.get(name)
+                if index is not None and name not in given and index not in nodes:
+                    nodes.add(index)
+                    pending += self.reads[index]
+        return nodes, met

@@ -1,0 +1,65 @@
+"""The one traversal: the graphs and function bodies of a model, and how they nest."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto
+from onnxkit._wire import find_all, path_of, rows
+
+Body: TypeAlias = GraphProto | FunctionProto
+
+
+class Scope(NamedTuple):
+    """A body, with the node that holds it and the scope whose values it may read."""
+
+    body: Body
+    parent: "Scope | None" = None
+    holder: NodeProto | None = None
+
+    @property
+    def path(self) -> str:
+        return path_of(self.body)
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    """The graphs in a node's own attributes, whatever type the attributes declare."""
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def nodes_with_subgraphs(body: Body) -> dict[int, NodeProto]:
+    """The nodes of a body that hold graphs, by index."""
+    if not any(graph is not body for graph in find_all(body, GraphProto)):
+        return {}
+    nodes = body.node
+    return {
+        index: nodes[index]
+        for index, (attributes,) in enumerate(rows(nodes, "attribute"))
+        if attributes and any(True for _ in subgraphs(nodes[index]))
+    }
+
+
+def top_bodies(model: ModelProto) -> Iterator[Body]:
+    """The bodies that no node holds: the main graph, the training graphs and the functions."""
+    yield model.graph
+    for training in model.training_info:
+        yield from (getattr(training, name) for name in ("initialization", "algorithm") if name in training)
+    yield from model.functions
+
+
+def scopes(root: ModelProto | Body) -> Iterator[Scope]:
+    """Every scope at or below `root`, each before those that it holds."""
+    tops = top_bodies(root) if isinstance(root, ModelProto) else [root]
+    pending = [Scope(body) for body in tops][::-1]
+    while pending:
+        scope = pending.pop()
+        yield scope
+        holders = nodes_with_subgraphs(scope.body).values()
+        pending += [Scope(graph, scope, node) for node in holders for graph in subgraphs(node)][::-1]
+
+
+def all_bodies(root: Message) -> list[Body]:
+    """Every graph and function at or below `root`, for work that does not care how they nest."""
+    return [*find_all(root, GraphProto), *find_all(root, FunctionProto)]
