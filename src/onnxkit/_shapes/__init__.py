@@ -1,0 +1,1 @@
+"""Symbolic inference of the type and shape of every value."""

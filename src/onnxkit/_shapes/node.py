@@ -1,0 +1,65 @@
+"""What a rule may ask about the node that it is applied to, beyond inputs and attributes."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from onnxkit._shapes.bounds import lowest
+from onnxkit._shapes.dims import Shape
+from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
+from onnxkit._shapes.values import Value
+
+GENERATED_NAME = re.compile(r"\b(?!unk__)[a-z]+__\d+\b")
+"""The names that `Symbols.new` gives, which mean nothing outside the run that gave them."""
+
+
+@dataclass
+class Symbols:
+    """The symbols of one run of inference."""
+
+    taken: Container[str] = ()
+    """The names that the inputs use."""
+    generated: list[str] = field(default_factory=list)
+    seen_as_sizes: set[Dim] = field(default_factory=set)
+    """Expressions that were read from a shape, and so are not negative even if, like `n - 2`, they look it."""
+    _next: int = 0
+
+    def new(self, op_type: str) -> Dim:
+        stem = re.sub("[^a-z]", "", op_type.lower()) or "size"
+        while (name := f"{stem}__{self._next}") in self.taken:
+            self._next += 1
+        self._next += 1
+        self.generated.append(name)
+        return symbol(name)
+
+
+@dataclass
+class Node:
+    """A rule gets this by naming a keyword-only parameter `node`."""
+
+    op_type: str
+    version: int
+    """The opset version that the model imports for the node's domain."""
+    output_count: int
+    symbols: Symbols
+    tolerated: list[str] = field(default_factory=list)
+
+    def new_symbol(self) -> Dim:
+        """A name for a size that depends on data."""
+        return self.symbols.new(self.op_type)
+
+    def or_new_symbol(self, dim: Dim) -> Dim:
+        """For a size that is read from an input's contents: a new symbol where those are unknown."""
+        return self.new_symbol() if dim is UNKNOWN else dim
+
+    def sizes(self, value: Value) -> Shape:
+        """The contents of an input that lists sizes, with a new symbol for each that is unknown."""
+        return tuple(map(self.or_new_symbol, value.elements))
+
+    def is_natural(self, dim: Dim) -> bool:
+        """Whether `dim` is certainly zero or more."""
+        return lowest(dim) >= 0 or dim in self.symbols.seen_as_sizes
+
+    def tolerate(self, complaint: str) -> None:
+        """Note that the node breaks the specification in a way that onnxruntime accepts, and go on."""
+        self.tolerated.append(complaint)

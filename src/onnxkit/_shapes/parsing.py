@@ -1,0 +1,45 @@
+"""Reads back the expressions that inference writes to `dim_param`."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import lru_cache, reduce
+
+from onnxkit._shapes.dims import maximum, minimum
+from onnxkit._shapes.expr import MAX_TEXT, Dim, symbol
+
+_Binary = Callable[[Dim, Dim], Dim]
+_OPERATORS: dict[type[ast.operator], _Binary] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+_FUNCTIONS: dict[str, _Binary] = {"min": minimum, "max": maximum}
+
+
+@lru_cache(maxsize=4096)
+def parse_dim(text: str) -> Dim:
+    """The expression that `text` spells. Any other text is the name of a symbol."""
+    if text.isidentifier() or len(text) > MAX_TEXT:
+        return symbol(text)
+    try:
+        return _build(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
+        return symbol(text)
+
+
+def _build(tree: ast.expr) -> Dim:
+    match tree:
+        case ast.Constant(int(number)):
+            return int(number)
+        case ast.Name(name) | ast.Call(ast.Name("dim"), [ast.Constant(str(name))], []):
+            return symbol(name)
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_build(operand)
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            return _OPERATORS[type(sign)](_build(left), _build(right))
+        case ast.Call(ast.Name(name), [_, _, *_] as operands, []) if name in _FUNCTIONS:
+            return reduce(_FUNCTIONS[name], map(_build, operands))
+    raise ValueError("not an expression of sizes")

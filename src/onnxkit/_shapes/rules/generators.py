@@ -1,0 +1,117 @@
+"""Operators that make a tensor from nothing, or from a shape."""
+
+import math
+from typing import Any
+
+from onnxkit._proto import TensorProto
+from onnxkit._shapes import scalars
+from onnxkit._shapes.contents import fixed, holding
+from onnxkit._shapes.expr import Expr
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Dim,
+    Node,
+    Shape,
+    Value,
+    agree,
+    at_most,
+    ceil_div,
+    differ,
+    format_shape,
+    maximum,
+    normal_axis,
+    require,
+    rule,
+    shape_of_rank,
+    vector,
+)
+
+
+@rule("Constant")
+def constant(**attributes: Any) -> Value:
+    require(len(attributes) == 1, f"expected one attribute that holds the value, found {len(attributes)}")
+    match attributes.popitem():
+        case "value" | "sparse_value", Value() as tensor:
+            return tensor
+        case "value_int", number:
+            return Value(TensorProto.INT64, (), (number,))
+        case "value_float", number:
+            return Value(TensorProto.FLOAT, (), (number,))
+        case "value_ints", numbers:
+            return vector(TensorProto.INT64, numbers)
+        case "value_floats", numbers:
+            return vector(TensorProto.FLOAT, numbers)
+        case "value_strings", strings:
+            return Value(TensorProto.STRING, (len(strings),))
+    return Value(TensorProto.STRING, ())
+
+
+@rule("ConstantOfShape")
+def constant_of_shape(shape: Value, *, value: Value | None = None, node: Node) -> Value:
+    fill = Value(TensorProto.FLOAT, (1,), (0.0,)) if value is None else value
+    require(fill.size == 1, f"expected a value of one element, found {format_shape(fill.shape)}")
+    shape_of_rank(shape, 1, "a shape")
+    if not shape.is_small:
+        return Value(fill.dtype)
+    result = Value(fill.dtype, node.sizes(shape))
+    return holding(result, lambda: fill.elements * math.prod(fixed(result.shape)), fill)
+
+
+@rule("Range")
+def range_(start: Value, limit: Value, delta: Value, *, node: Node) -> Value:
+    for name, bound in (("start", start), ("limit", limit), ("delta", delta)):
+        if bound.dims is not None and bound.dims != ():
+            require(bound.dims == (1,), f"expected a scalar {name}, found {format_shape(bound.dims)}")
+            node.tolerate(f"has a {name} of shape [1], where the specification asks for a scalar")
+            break
+    first, step = start.item, delta.item
+    require(step != 0, "has a delta of 0")
+    result = Value(dims=(node.or_new_symbol(_range_length(node, first, limit.item, step)),))
+    if start.dtype not in scalars.INTEGERS:
+        return result
+    return holding(result, lambda: (first + i * step for i in range(*fixed(result.shape))))
+
+
+def _range_length(node: Node, *bounds: Any) -> Dim:
+    if all(isinstance(bound, float) for bound in bounds):
+        steps = (bounds[1] - bounds[0]) / bounds[2]
+        return max(math.ceil(steps), 0) if math.isfinite(steps) else UNKNOWN
+    start, limit, delta = (int(x) if isinstance(x, float) and x.is_integer() else x for x in bounds)
+    if not all(isinstance(bound, int | Expr) for bound in (start, limit, delta)):
+        return UNKNOWN
+    if at_most(delta, 0):
+        start, limit, delta = limit, start, -delta
+    elif not node.is_natural(delta):
+        return UNKNOWN
+    return ceil_div(limit - start if node.is_natural(limit - start) else maximum(limit - start, 0), delta)
+
+
+@rule("RandomNormal", "RandomUniform", dtype="dtype")
+def random(*, shape: tuple[int, ...]) -> Shape:
+    return shape
+
+
+@rule("RandomNormalLike", "RandomUniformLike", "Bernoulli", dtype="dtype")
+def random_like(x: Value) -> Shape:
+    return x.shape
+
+
+@rule("EyeLike", dtype="dtype")
+def eye_like(x: Value) -> Shape:
+    return shape_of_rank(x, 2, "an input")
+
+
+@rule("Multinomial", dtype="dtype")
+def multinomial(x: Value, *, sample_size: int) -> Shape:
+    return shape_of_rank(x, 2, "an input")[0], sample_size
+
+
+@rule("OneHot")
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int, node: Node) -> Shape:
+    if depth.dims is not None:
+        single = depth.rank <= 1 and not differ(depth.size, 1)
+        require(single, f"expected a depth of one element, found {format_shape(depth.dims)}")
+    agree(shape_of_rank(values, 1, "values")[0], 2, "the number of values and 2")
+    at = normal_axis(axis, indices.rank + 1)
+    classes = node.or_new_symbol(scalars.stored(node, depth.item, TensorProto.INT64))
+    return (*indices.shape[:at], classes, *indices.shape[at:])

@@ -1,0 +1,87 @@
+"""Operators that reduce, rank or accumulate along axes."""
+
+from functools import partial, reduce
+from itertools import accumulate
+
+from onnxkit._shapes import scalars
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Node,
+    Outputs,
+    Shape,
+    Value,
+    agree,
+    at_most,
+    differ,
+    format_shape,
+    normal_axis,
+    require,
+    rule,
+    shape_of_min_rank,
+    with_dim,
+)
+
+_STEPS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
+
+
+@rule(*_STEPS, "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare")
+def reduction(
+    x: Value, axes: Value | None, *, keepdims: int, noop_with_empty_axes: int = 0, node: Node
+) -> Value:
+    if axes is not None and axes.constant is None:
+        if keepdims:
+            return Value(dims=tuple(1 if dim == 1 else UNKNOWN for dim in x.shape))
+        require(len(axes.elements) <= x.rank, f"has more axes to reduce than {format_shape(x.shape)}")
+        return Value(dims=(UNKNOWN,) * (x.rank - len(axes.elements)))
+    if axes is not None and axes.ints:
+        reduced = {normal_axis(axis, x.rank) for axis in axes.ints}
+    elif noop_with_empty_axes:
+        return Value(dims=x.dims)
+    elif x.dims is None and not keepdims:
+        return Value(dims=())
+    else:
+        reduced = set(range(x.rank))
+    result = Value(dims=_reduced(x.shape, reduced, keepdims))
+    if not (x.data and result.size == 1 and node.op_type in _STEPS and x.dtype in scalars.INTEGERS):
+        return result
+    element = reduce(partial(scalars.combine, node, _STEPS[node.op_type], x.dtype), x.data)
+    return result._replace(data=(scalars.stored(node, element, x.dtype),))
+
+
+@rule("ArgMax", "ArgMin")
+def arg_reduction(x: Value, *, axis: int, keepdims: int) -> Shape:
+    return _reduced(x.shape, {normal_axis(axis, x.rank)}, keepdims)
+
+
+def _reduced(shape: Shape, axes: set[int], keepdims: int) -> Shape:
+    return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape) if keepdims or axis not in axes)
+
+
+@rule("TopK")
+def top_k(x: Value, k: Value, *, axis: int, node: Node) -> Outputs:
+    if k.dims is not None and node.version >= 10:
+        require(
+            k.rank == 1 and not differ(k.size, 1), f"expected K of shape [1], found {format_shape(k.dims)}"
+        )
+    size = x.shape[normal_axis(axis, x.rank)]
+    require(not at_most(size + 1, k.item), f"cannot take the top {k.item} of {size}")
+    return [with_dim(x.shape, axis, node.or_new_symbol(k.item))] * 2
+
+
+@rule("CumSum", "CumProd")
+def cumulative(x: Value, axis: Value, *, exclusive: int, reverse: int, node: Node) -> Value:
+    if isinstance(axis.item, int):
+        normal_axis(axis.item, x.rank)
+    if x.data is None or x.rank != 1 or exclusive or reverse or x.dtype not in scalars.INTEGERS:
+        return Value(dims=x.dims)
+    step = partial(scalars.combine, node, "Add" if node.op_type == "CumSum" else "Mul", x.dtype)
+    return Value(
+        dims=x.dims, data=tuple(scalars.stored(node, sofar, x.dtype) for sofar in accumulate(x.data, step))
+    )
+
+
+@rule("Det")
+def determinant(x: Value) -> Shape:
+    *batch, rows, columns = shape_of_min_rank(x, 2, "an input")
+    agree(rows, columns, "the last two sizes")
+    return tuple(batch)

@@ -1,0 +1,155 @@
+"""Operators that read a shape, or give the same elements another."""
+
+from onnxkit._proto import TensorProto
+from onnxkit._shapes.contents import holding, select
+from onnxkit._shapes.expr import INT64_MAX
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Dim,
+    Node,
+    Shape,
+    Undetermined,
+    Value,
+    differ,
+    format_shape,
+    normal_axes,
+    normal_axis,
+    product,
+    require,
+    rule,
+    shape_of_rank,
+    vector,
+)
+
+
+@rule("Shape")
+def shape_(x: Value, *, start: int = 0, end: int | None = None, node: Node) -> Value:
+    if x.dims is None:
+        return Value(dims=(UNKNOWN,))
+    node.symbols.seen_as_sizes.update(dim for dim in x.dims if dim is not UNKNOWN)
+    return vector(TensorProto.INT64, x.dims[start:end])
+
+
+@rule("Size")
+def size(x: Value) -> Value:
+    return Value(dims=(), data=None if x.dims is None else (x.size,))
+
+
+@rule("Reshape")
+def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) -> Value:
+    if shape is None:
+        raise Undetermined
+    shape_of_rank(shape, 1, "a shape")
+    wanted = shape.elements
+    complaint = f"cannot reshape {'?' if x.dims is None else format_shape(x.dims)} to {format_shape(wanted)}"
+    require(wanted.count(-1) <= 1, f"{complaint}: only one size may be -1")
+    require(not any(isinstance(dim, int) and dim < -1 for dim in wanted), f"{complaint}: a size is negative")
+    require(not (allowzero and 0 in wanted and -1 in wanted), f"{complaint}: allowzero forbids 0 with -1")
+
+    target = list(wanted)
+    copied = [] if allowzero else [axis for axis, dim in enumerate(wanted) if dim == 0]
+    for axis in copied:
+        require(x.dims is None or axis < x.rank, f"{complaint}: there is no axis {axis} for 0 to copy")
+        target[axis] = UNKNOWN if x.dims is None else x.dims[axis]
+
+    # A single size that is not given follows from the others, whether it is -1 or not known.
+    missing = [axis for axis, dim in enumerate(wanted) if dim == -1 or dim is UNKNOWN]
+    if len(missing) == 1:
+        rest = [dim for axis, dim in enumerate(target) if axis not in missing + copied]
+        target[missing[0]] = _remaining_size(x, rest, copied, complaint)
+    elif not missing and x.dims is not None:
+        counts = x.size, product(target)
+        require(not all(isinstance(n, int) for n in counts) or not differ(*counts), complaint)
+    if UNKNOWN in wanted:
+        for axis in missing:
+            target[axis] = node.or_new_symbol(UNKNOWN if len(missing) > 1 else target[axis])
+    return _reshaped(x, tuple(target))
+
+
+def _remaining_size(x: Value, others: list[Dim], copied: list[int], complaint: str) -> Dim:
+    """Divide the number of elements by the other sizes. Those that both shapes have cancel first."""
+    if x.dims is None:
+        return UNKNOWN
+    have = [dim for axis, dim in enumerate(x.dims) if axis not in copied]
+    for dim in others[:]:
+        if dim in have and dim not in (0, UNKNOWN):
+            have.remove(dim)
+            others.remove(dim)
+    count, divisor = product(have), product(others)
+    if divisor == 0:
+        return UNKNOWN
+    if isinstance(x.size, int) and x.size and isinstance(count, int) and isinstance(divisor, int):
+        require(count % divisor == 0, complaint)
+    return count // divisor
+
+
+@rule("Flatten")
+def flatten(x: Value, *, axis: int) -> Value:
+    if x.dims is None:
+        return Value(dims=(1 if axis == 0 else UNKNOWN, UNKNOWN))
+    require(-x.rank <= axis <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return _reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+
+
+@rule("Squeeze")
+def squeeze(x: Value, axes: Value | None) -> Value:
+    if axes is None or axes.constant == ():
+        if not all(dim == 1 or differ(dim, 1) for dim in x.shape):
+            raise Undetermined
+        return _reshaped(x, tuple(dim for dim in x.shape if dim != 1))
+    if axes.constant is None:
+        require(len(axes.elements) <= x.rank, f"has more axes to remove than {format_shape(x.shape)}")
+        return Value(dims=(UNKNOWN,) * (x.rank - len(axes.elements)))
+    dropped = {normal_axis(axis, x.rank) for axis in axes.ints}
+    for axis in dropped:
+        require(
+            not differ(x.shape[axis], 1), f"cannot remove axis {axis} of {format_shape(x.shape)}: it is not 1"
+        )
+    return _reshaped(x, tuple(dim for axis, dim in enumerate(x.shape) if axis not in dropped))
+
+
+@rule("Unsqueeze")
+def unsqueeze(x: Value, axes: Value) -> Value:
+    rank = x.rank + len(axes.elements)
+    if axes.constant is None:
+        return Value(dims=(UNKNOWN,) * rank)
+    shape = list(x.shape)
+    for axis in sorted(normal_axes(axes.ints, rank)):
+        shape.insert(axis, 1)
+    return _reshaped(x, tuple(shape))
+
+
+@rule("Transpose")
+def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Value:
+    order = tuple(reversed(range(x.rank))) if perm is None else perm
+    shape = (UNKNOWN,) * len(order) if x.dims is None else x.dims
+    is_permutation = sorted(order) == list(range(len(shape)))
+    require(is_permutation, f"perm {list(order)} is not an order of the axes of {format_shape(shape)}")
+    return holding(Value(dims=tuple(shape[axis] for axis in order)), lambda: select(x, {}, order), x)
+
+
+@rule("DepthToSpace")
+def depth_to_space(x: Value, *, blocksize: int) -> Shape:
+    batch, channels, height, width = shape_of_rank(x, 4, "an input")
+    depth = _in_blocks(channels, blocksize * abs(blocksize), "the channels")
+    return batch, depth, height * blocksize, width * blocksize
+
+
+@rule("SpaceToDepth")
+def space_to_depth(x: Value, *, blocksize: int) -> Shape:
+    batch, channels, height, width = shape_of_rank(x, 4, "an input")
+    rows, columns = _in_blocks(height, blocksize, "the height"), _in_blocks(width, blocksize, "the width")
+    return batch, channels * blocksize * blocksize, rows, columns
+
+
+def _in_blocks(dim: Dim, block: int, name: str) -> Dim:
+    require(block > 0, "expected a positive blocksize")
+    require(block <= INT64_MAX, "has a blocksize that is too large")
+    require(
+        not isinstance(dim, int) or dim % block == 0, f"cannot divide {name}, {dim}, into blocks of {block}"
+    )
+    return dim // block
+
+
+def _reshaped(x: Value, shape: Shape) -> Value:
+    return holding(Value(dims=shape), lambda: x.elements, x)

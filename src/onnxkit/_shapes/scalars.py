@@ -1,0 +1,194 @@
+"""What the elementwise operators do to single elements, which may be expressions.
+
+An element of an integer or boolean tensor is a `Dim`. One of a float tensor is a Python float, an
+expression for a whole number, or a `Ratio`. Sizes are taken to fit 32 bits, and to be exact as floats.
+"""
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from onnxkit._proto import TensorProto
+from onnxkit._shapes.bounds import at_most, differ, highest, lowest
+from onnxkit._shapes.dims import ceil_div, maximum, minimum
+from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, exact_quotient
+from onnxkit._shapes.node import Node
+from onnxkit._tensors import DTYPES
+
+FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
+INTEGERS = frozenset(row.code for row in DTYPES.values() if row.kind in ("int", "uint") and row.bits >= 8)
+FOLLOWED = frozenset({*FLOATS, *INTEGERS, TensorProto.BOOL})
+"""The element types whose contents are followed."""
+
+_MAX_DIVISOR = 4096
+
+
+class Ratio(NamedTuple):
+    """A float such as `n / 2`, on its way to Floor, Ceil or Cast."""
+
+    top: Dim
+    bottom: int
+
+
+def _truncated_quotient(node: Node, top: Dim, bottom: Dim) -> Dim:
+    if bottom == 0:
+        return UNKNOWN
+    if not node.is_natural(bottom):
+        return _truncated_quotient(node, -top, -bottom) if at_most(bottom, 0) else UNKNOWN
+    if node.is_natural(top) or exact_quotient(top, bottom) is not None:
+        return top // bottom
+    below = maximum(-top, 0) // bottom
+    return maximum(top, 0) // bottom - (0 if highest(below) == 0 else below)
+
+
+def remainder(node: Node, top: Dim, bottom: Dim, truncated: bool) -> Dim:
+    if bottom == 0:
+        return UNKNOWN
+    return top - _truncated_quotient(node, top, bottom) * bottom if truncated else top % bottom
+
+
+def _less(node: Node, left: Dim, right: Dim) -> Dim:
+    if at_most(left + 1, right) or (at_most(left, -1) and node.is_natural(right)):
+        return 1
+    if at_most(right, left) or (at_most(right, 0) and node.is_natural(left)):
+        return 0
+    return UNKNOWN
+
+
+def _equal(node: Node, left: Dim, right: Dim) -> Dim:
+    if left == right and left is not UNKNOWN:
+        return 1
+    unequal = differ(left, right) or 1 in (_less(node, left, right), _less(node, right, left))
+    return 0 if unequal else UNKNOWN
+
+
+def _power(base: Dim, exponent: Dim) -> Dim:
+    if not (isinstance(exponent, int) and 0 <= exponent < 64):
+        return UNKNOWN
+    return math.prod([base] * exponent)  # type: ignore[type-var]
+
+
+_ON_WHOLE_NUMBERS: Mapping[str, Callable[[Node, Dim, Dim], Dim]] = {
+    "Add": lambda _, a, b: a + b,
+    "Sum": lambda _, a, b: a + b,
+    "Sub": lambda _, a, b: a - b,
+    "Mul": lambda _, a, b: a * b,
+    "Div": _truncated_quotient,
+    "Pow": lambda _, a, b: _power(a, b),
+    "Min": lambda _, a, b: minimum(a, b),
+    "Max": lambda _, a, b: maximum(a, b),
+    "Equal": _equal,
+    "Less": _less,
+    "Greater": lambda node, a, b: _less(node, b, a),
+    "LessOrEqual": lambda node, a, b: 1 - _less(node, b, a),
+    "GreaterOrEqual": lambda node, a, b: 1 - _less(node, a, b),
+    "And": lambda _, a, b: a * b,
+    "Or": lambda _, a, b: 1 - (1 - a) * (1 - b),
+    "Xor": lambda _, a, b: a + b - 2 * a * b,
+}
+_ON_FLOATS: Mapping[str, Callable[[float, float], Any]] = {
+    "Add": operator.add,
+    "Sum": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": lambda a, b: a / b if b else UNKNOWN,
+    "Min": min,
+    "Max": max,
+    "Equal": operator.eq,
+    "Less": operator.lt,
+    "Greater": operator.gt,
+    "LessOrEqual": operator.le,
+    "GreaterOrEqual": operator.ge,
+}
+BINARY = frozenset(_ON_WHOLE_NUMBERS)
+
+
+def combine(node: Node, op_type: str, dtype: int, left: Any, right: Any) -> Any:
+    """Apply one of `BINARY` to elements of type `dtype`. The result has yet to be `stored`."""
+    if dtype not in FLOATS:
+        return _ON_WHOLE_NUMBERS[op_type](node, left, _whole(right))
+    if isinstance(left, float) and isinstance(right, float) and op_type in _ON_FLOATS:
+        return _ON_FLOATS[op_type](left, right) if math.isfinite(left + right) else UNKNOWN
+    if op_type == "Div":
+        divisor = _whole(right)
+        usable = isinstance(divisor, int) and 0 < divisor <= _MAX_DIVISOR
+        return _ratio(_whole(left), divisor) if isinstance(divisor, int) and usable else UNKNOWN
+    if op_type == "Mul":
+        for size, scale in ((left, right), (right, left)):
+            if isinstance(scale, float) and math.isfinite(scale):
+                top, bottom = scale.as_integer_ratio()
+                return _ratio(_whole(size) * top, bottom) if bottom <= _MAX_DIVISOR else UNKNOWN
+    return _ON_WHOLE_NUMBERS[op_type](node, _whole(left), _whole(right))
+
+
+def _whole(element: Any) -> Dim:
+    if isinstance(element, float):
+        return int(element) if element.is_integer() and abs(element) <= 2**24 else UNKNOWN
+    return element if isinstance(element, int | Expr) else UNKNOWN
+
+
+def _ratio(top: Dim, bottom: int) -> Dim | Ratio:
+    exact = top if top is UNKNOWN else exact_quotient(top, bottom)
+    return Ratio(top, bottom) if exact is None else exact
+
+
+def transform(op_type: str, element: Any) -> Any:
+    """Apply a unary operator. The result has yet to be `stored`."""
+    match op_type, element:
+        case "Floor", Ratio(top, bottom):
+            return top // bottom
+        case "Ceil", Ratio(top, bottom):
+            return ceil_div(top, bottom)
+        case (_, Ratio()) | (_, float()) if isinstance(element, Ratio) or not math.isfinite(element):
+            return UNKNOWN
+        case "Floor", float():
+            return math.floor(element)
+        case "Ceil", float():
+            return math.ceil(element)
+        case "Round", float():
+            return round(element)
+        case "Floor" | "Ceil" | "Round", _:
+            return element
+        case "Sqrt", float() if element >= 0:
+            return math.sqrt(element)
+        case "Reciprocal", float() if element:
+            return 1 / element
+        case "Neg", _:
+            return -element
+        case "Not", _:
+            return 1 - element
+        case "Abs", _:
+            return maximum(element, -element) if isinstance(element, Expr) else abs(element)
+        case "Relu", _:
+            return maximum(element, 0) if isinstance(element, Expr) else max(element, 0)
+    return UNKNOWN
+
+
+def stored(node: Node, element: Any, dtype: int) -> Any:
+    """The element as a tensor of one of the `FOLLOWED` types holds it: what Cast does."""
+    if dtype == TensorProto.BOOL:
+        return (
+            int(bool(element)) if isinstance(element, int | float) else 1 - _equal(node, _whole(element), 0)
+        )
+    if dtype in FLOATS:
+        return _stored_float(element, dtype) if isinstance(element, int | float) else element
+    if isinstance(element, Ratio):
+        element = _truncated_quotient(node, *element)
+    elif isinstance(element, float):
+        element = int(element) if math.isfinite(element) else UNKNOWN
+    row = DTYPES[dtype]
+    least = -(1 << row.bits - 1) if row.kind == "int" else 0
+    if isinstance(element, Expr) and row.bits >= 32:
+        return element if least or node.is_natural(element) else UNKNOWN
+    return element if least <= lowest(element) and highest(element) < least + (1 << row.bits) else UNKNOWN
+
+
+def _stored_float(number: float, dtype: int) -> float | Expr:
+    try:
+        return float(
+            number if dtype == TensorProto.DOUBLE else struct.unpack("<f", struct.pack("<f", number))[0]
+        )
+    except OverflowError:
+        return UNKNOWN
