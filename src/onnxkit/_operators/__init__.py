@@ -1,5 +1,14 @@
 """What each version of ONNX defines: the operators' schemas, and the IR versions."""
 
+from onnxkit._operators.ir_versions import (
+    Obstacle,
+    describe_obstacles,
+    element_ir_version,
+    field_ir_version,
+    min_ir_version,
+    newer_than,
+    set_ir_version,
+)
 from onnxkit._operators.registry import (
     LATEST_OPSETS,
     ML_DOMAIN,
@@ -23,12 +32,19 @@ __all__ = [
     "PREVIEW_TRAINING_DOMAIN",
     "UNBOUNDED",
     "Attribute",
+    "Obstacle",
     "Parameter",
     "Schema",
     "all_schemas",
     "canonical_domain",
+    "describe_obstacles",
+    "element_ir_version",
+    "field_ir_version",
     "find_schema",
+    "min_ir_version",
+    "newer_than",
     "operator_names",
     "opset_ranges",
     "schema_history",
+    "set_ir_version",
 ]

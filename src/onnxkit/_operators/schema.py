@@ -11,13 +11,13 @@ UNBOUNDED = 2**31 - 1
 
 Option = Literal["single", "optional", "variadic"]
 
-_BARE_ELEMENT = re.compile(r"(^|,|seq\(|optional\()(\w+)(?=\)|$)")
+_BARE_ELEMENT = re.compile(r"(^|map\(\w+,|seq\(|optional\()(\w+)(?=\)|$)")
 
 
 @cache
 def canonical_type(type_str: str) -> str:
     """The one spelling of a type: `map(int64, float)` is `map(int64,tensor(float))`."""
-    return _BARE_ELEMENT.sub(r"\1tensor(\2)", type_str.replace(" ", ""))
+    return _BARE_ELEMENT.sub(r"\1tensor(\2)", "".join(type_str.split()))
 
 
 class Parameter(NamedTuple):
@@ -56,6 +56,8 @@ class Schema:
     attributes: Mapping[str, Attribute]
     constraints: Mapping[str, tuple[str, ...]]
     """The types of each type variable, as the specification lists them."""
+    standard: bool = False
+    """True for those of the specification, False for those that users make."""
     deprecated: bool = False
     """The operator was withdrawn at this version, and a node may not use it."""
     experimental: bool = False

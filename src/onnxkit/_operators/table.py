@@ -48,6 +48,7 @@ def _schema(
         outputs=tuple(parameter(*row) for row in outputs),
         attributes={row[0]: _attribute(*row) for row in attributes},
         constraints=constraints,
+        standard=True,
         **flags,
     )
 
