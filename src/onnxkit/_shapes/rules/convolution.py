@@ -1,0 +1,141 @@
+"""Convolutions, and Col2Im, which undoes their unfolding."""
+
+from typing import Any
+
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Dim,
+    Node,
+    Outputs,
+    Shape,
+    Undetermined,
+    Value,
+    agree,
+    agree_shapes,
+    differ,
+    product,
+    require,
+    rule,
+    shape_of_rank,
+)
+from onnxkit._shapes.rules.operands import at_least, known_rank, match_shape, require_choice, share
+from onnxkit._shapes.rules.sliding import Slide, per_axis, slides
+from onnxkit.errors import InferenceError
+
+
+@rule("Conv")
+def conv(x: Value, w: Value, bias: Value | None = None, *, group: int = 1, **attributes: Any) -> Shape:
+    (batch, channels, *image), (filters, group_channels, *_), moves = _geometry(x, w, attributes)
+    share(filters, group, "the number of filters", "group")
+    _require_channels(x, w, channels, group_channels * group)
+    (filters,) = match_shape(bias, (filters,), "B")
+    return batch, filters, *map(Slide.positions, moves, image)
+
+
+@rule("ConvInteger")
+def conv_integer(x: Value, w: Value, **attributes: Any) -> Shape:
+    return conv(x, w, **attributes)
+
+
+@rule("QLinearConv")
+def qlinear_conv(x: Value, x_scale: Value, x_zero_point: Value, w: Value, **attributes: Any) -> Shape:
+    return conv(x, w, **attributes)
+
+
+@rule("DeformConv")
+def deform_conv(
+    x: Value,
+    w: Value,
+    offset: Value,
+    bias: Value | None = None,
+    mask: Value | None = None,
+    *,
+    offset_group: int,
+    **attributes: Any,
+) -> Shape:
+    batch, filters, *image = conv(x, w, bias, **attributes)
+    taps = at_least(offset_group, 1, "offset_group") * (UNKNOWN if w.dims is None else product(w.dims[2:]))
+    match_shape(mask, (batch, taps, *image), "mask")
+    batch, _, *image = match_shape(offset, (batch, taps * len(image), *image), "offset")
+    return batch, filters, *image
+
+
+@rule("ConvTranspose")
+def conv_transpose(
+    x: Value,
+    w: Value,
+    bias: Value | None = None,
+    *,
+    group: int,
+    output_padding: tuple[int, ...] = (),
+    output_shape: tuple[int, ...] = (),
+    node: Node,
+    **attributes: Any,
+) -> Shape:
+    (batch, channels, *image), (weight_channels, group_filters, *_), moves = _geometry(x, w, attributes)
+    _require_channels(x, w, channels, weight_channels)
+    share(channels, group, "the number of channels", "group")
+    (filters,) = match_shape(bias, (group_filters * group,), "B")
+    extras = per_axis(output_padding, len(image), 0, "output_padding")
+    if len(output_shape) == len(image) + 2:
+        node.tolerate(f"expected output_shape without the batch and channels, found {list(output_shape)}")
+        output_shape = output_shape[2:]
+    if output_shape:
+        return batch, filters, *per_axis(output_shape, len(image), 0, "output_shape")
+    return (
+        batch,
+        filters,
+        *(at_least(size, 0, "an output size") for size in map(Slide.spread, moves, image, extras)),
+    )
+
+
+@rule("CausalConvWithState")
+def causal_conv_with_state(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    past_state: Value | None = None,
+    *,
+    activation: str,
+    dilation: int = 1,
+) -> Outputs:
+    require_choice(activation, ("none", "silu", "swish"), "activation")
+    batch, channels, length = shape_of_rank(x, 3, "input")
+    channels, _, kernel = match_shape(weight, (channels, 1, UNKNOWN), "weight")
+    (channels,) = match_shape(bias, (channels,), "bias")
+    history = (at_least(kernel, 1, "a kernel size") - 1) * at_least(dilation, 1, "dilation")
+    state = match_shape(past_state, (batch, channels, history), "past_state")
+    return [(*state[:2], length), state]
+
+
+@rule("Col2Im")
+def col2im(x: Value, image_shape: Value, block_shape: Value, *, node: Node, **attributes: Any) -> Shape:
+    batch, rows, blocks = shape_of_rank(x, 3, "input")
+    lengths = shape_of_rank(image_shape, 1, "image_shape"), shape_of_rank(block_shape, 1, "block_shape")
+    length = agree_shapes(*lengths, "the shapes of image_shape and block_shape")
+    image = node.sizes(image_shape._replace(dims=length))
+    block = block_shape._replace(dims=length).elements
+    positions = product(map(Slide.positions, slides(block, attributes), image))
+    agree(blocks, positions, "the blocks of the input and those of the image")
+    area = product(block)
+    channels = share(rows, area, "axis 1", "the size of a block") if isinstance(area, int) else rows // area
+    return batch, channels, *image
+
+
+def _geometry(x: Value, w: Value, attributes: dict[str, Any]) -> tuple[Shape, Shape, list[Slide]]:
+    """The shapes of the image and the weights, and the moves of the window."""
+    stated = attributes.get("kernel_shape")
+    rank = known_rank(x, w)
+    if rank is None:
+        if not stated:
+            raise Undetermined
+        rank = len(stated) + 2
+    require(rank >= 3, f"expected X and W of rank 3 or more, found {x} and {w}")
+    weights = shape_of_rank(w, rank, "W")
+    kernel = agree_shapes(stated, weights[2:], "kernel_shape and the kernel of W") if stated else weights[2:]
+    return shape_of_rank(x, rank, "X"), weights, slides(kernel, attributes)
+
+
+def _require_channels(x: Value, w: Value, found: Dim, expected: Dim) -> None:
+    if differ(found, expected):
+        raise InferenceError(f"expected X with {expected} channels, for weights {w}, found {x}")

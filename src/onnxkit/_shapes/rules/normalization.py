@@ -1,0 +1,96 @@
+"""Normalization and dropout, which keep the shape of their input."""
+
+from onnxkit._proto import TensorProto
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Node,
+    Output,
+    Outputs,
+    Shape,
+    Value,
+    normal_axis,
+    require,
+    require_broadcast_to,
+    rule,
+    shape_of_min_rank,
+)
+from onnxkit._shapes.rules.operands import match_shape, scalar, share
+
+
+@rule("LRN", "MeanVarianceNormalization")
+def same_shape(x: Value) -> Shape:
+    return x.shape
+
+
+@rule("LpNormalization")
+def lp_normalization(x: Value, *, axis: int) -> Shape:
+    normal_axis(axis, x.rank)
+    return x.shape
+
+
+@rule("BatchNormalization")
+def batch_normalization(
+    x: Value, *statistics: Value, spatial: int = 1, training_mode: int = 0, node: Node
+) -> Outputs:
+    if node.version >= 14:
+        expected = 3 if training_mode else 1
+        found = node.output_count
+        require(
+            found == expected, f"expected {expected} outputs for training_mode={training_mode}, found {found}"
+        )
+    if not spatial:
+        return [x.dims]
+    channels: Shape = (UNKNOWN,) if x.dims is None else shape_of_min_rank(x, 1, "X")[1:2] or (1,)
+    for value, name in zip(statistics, ("scale", "B", "mean", "var"), strict=False):
+        channels = match_shape(value, channels, name)
+    return [x.dims, *[channels] * 4]
+
+
+@rule("InstanceNormalization")
+def instance_normalization(x: Value, scale: Value, bias: Value) -> Shape:
+    channels = shape_of_min_rank(x, 2, "input")[1:2]
+    match_shape(bias, match_shape(scale, channels, "scale"), "B")
+    return x.shape
+
+
+@rule("GroupNormalization")
+def group_normalization(x: Value, scale: Value, bias: Value, *, num_groups: int, node: Node) -> Shape:
+    channels = shape_of_min_rank(x, 2, "X")[1]
+    share(channels, num_groups, "the number of channels", "num_groups")
+    count = channels if node.version >= 21 else num_groups
+    match_shape(bias, match_shape(scale, (count,), "scale"), "bias")
+    return x.shape
+
+
+@rule("LayerNormalization")
+def layer_normalization(
+    x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, stash_type: int = TensorProto.FLOAT
+) -> Outputs:
+    if x.dims is None:
+        return [None, Value(stash_type), Value(stash_type)]
+    kept = normal_axis(axis, x.rank)
+    require_broadcast_to(scale, x.dims, "Scale")
+    require_broadcast_to(bias, x.dims, "B")
+    statistic = Value(stash_type, x.dims[:kept] + (1,) * (x.rank - kept))
+    return [x.dims, statistic, statistic]
+
+
+@rule("RMSNormalization")
+def rms_normalization(x: Value, scale: Value, *, axis: int) -> Output:
+    return layer_normalization(x, scale, axis=axis)[0]
+
+
+@rule("SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    x: Value, scale: Value, *, axis: int = -1, stash_type: int = TensorProto.FLOAT
+) -> Outputs:
+    """onnxruntime's forerunner of RMSNormalization, which it keeps in the default domain."""
+    _, statistic, _ = layer_normalization(x, scale, axis=axis, stash_type=stash_type)
+    return [Value(scale.dtype, x.dims), statistic]
+
+
+@rule("Dropout")
+def dropout(x: Value, *options: Value | None, node: Node) -> Outputs:
+    for option, name in zip(options, ("ratio", "training_mode"), strict=False):
+        scalar(option, name, node)
+    return [x.dims, x.dims]

@@ -1,0 +1,90 @@
+"""Resize, and Upsample, which it replaced."""
+
+import math
+from array import array
+from collections.abc import Sequence
+
+from onnxkit._shapes.rules import UNKNOWN, Dim, Node, Shape, Value, normal_axes, require, rule, shape_of_rank
+from onnxkit._shapes.rules.operands import at_least, match_shape, require_choice
+
+_EXACT_DENOMINATOR = 64
+"""Runtimes multiply in float32. For halves, quarters and so on up to this, that is exact for real sizes."""
+
+
+@rule("Upsample")
+def upsample_image(x: Value, *, height_scale: float, width_scale: float) -> Shape:
+    batch, channels, height, width = shape_of_rank(x, 4, "X")
+    return batch, channels, _scaled(height, height_scale), _scaled(width, width_scale)
+
+
+@rule("Upsample", since=7)
+@rule("Resize")
+def upsample(x: Value, scales: Value, *, node: Node) -> Shape:
+    return resize(x, None, scales, node=node)
+
+
+@rule("Resize", since=11)
+def resize(
+    x: Value,
+    roi: Value | None = None,
+    scales: Value | None = None,
+    sizes: Value | None = None,
+    *,
+    axes: tuple[int, ...] = (),
+    keep_aspect_ratio_policy: str = "stretch",
+    node: Node,
+) -> Shape:
+    require_choice(
+        keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy"
+    )
+    # Until opset 13, `scales` could not be left out, and so was left empty.
+    scales, sizes = (None if value is None or value.dims == (0,) else value for value in (scales, sizes))
+    target = sizes or scales
+    require(target, "expected scales or sizes, found neither")
+    require(not (scales and sizes and scales.data), "expected scales or sizes, found both")
+    if x.dims is None and not axes and target is not None:
+        x = x._replace(dims=(UNKNOWN,) * len(target.elements))
+    shape = list(x.shape)
+    resized = normal_axes(axes, len(shape)) if axes else range(len(shape))
+    before = [shape[axis] for axis in resized]
+    if sizes is not None:
+        after = _by_sizes(before, sizes, keep_aspect_ratio_policy, node)
+    elif scales is not None:
+        require(keep_aspect_ratio_policy == "stretch", "keep_aspect_ratio_policy needs sizes, found scales")
+        after = _by_scales(before, scales, node)
+    for axis, size in zip(resized, after, strict=True):
+        shape[axis] = size
+    return tuple(shape)
+
+
+def _by_scales(before: Sequence[Dim], scales: Value, node: Node) -> Sequence[Dim]:
+    match_shape(scales, (len(before),), "scales")
+    if scales.constant is None:
+        return [node.new_symbol() for _ in before]
+    return list(map(_scaled, before, scales.constant))
+
+
+def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> Sequence[Dim]:
+    sizes = sizes._replace(dims=match_shape(sizes, (len(before),), "sizes"))
+    for size in sizes.elements:
+        at_least(size, 0, "sizes")
+    if policy == "stretch":
+        return node.sizes(sizes)
+    fixed = [size for size in before if isinstance(size, int) and size]
+    if sizes.constant is None or len(fixed) < len(before):
+        return [UNKNOWN] * len(before)
+    ratios = [_float32(wanted / size) for wanted, size in zip(sizes.constant, fixed, strict=True)]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return [math.floor(_float32(scale * size) + 0.5) for size in fixed]
+
+
+def _scaled(size: Dim, scale: float) -> Dim:
+    require(0 < scale < math.inf, f"expected scales above 0, found {scale:g}")
+    top, bottom = scale.as_integer_ratio()
+    if bottom <= _EXACT_DENOMINATOR:
+        return size * top // bottom
+    return math.floor(_float32(size * scale)) if isinstance(size, int) else UNKNOWN
+
+
+def _float32(number: float) -> float:
+    return array("f", [number])[0]
