@@ -1,5 +1,6 @@
 """What each version of ONNX defines: the operators' schemas, and the IR versions."""
 
+from onnxkit._graph import canonical_domain
 from onnxkit._operators.ir_versions import (
     Obstacle,
     describe_obstacles,
@@ -16,7 +17,6 @@ from onnxkit._operators.registry import (
     PREVIEW_DOMAIN,
     PREVIEW_TRAINING_DOMAIN,
     all_schemas,
-    canonical_domain,
     find_schema,
     operator_names,
     opset_ranges,

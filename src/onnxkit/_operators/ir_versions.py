@@ -5,9 +5,11 @@ The opset does not count: a release of ONNX pairs an opset with an IR version, b
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from onnxkit import _proto
-from onnxkit._operators.registry import LATEST_OPSETS, canonical_domain
+from onnxkit._graph import all_bodies
+from onnxkit._operators.registry import schema_history
 from onnxkit._proto import (
     IR_VERSION,
     AttributeProto,
@@ -22,7 +24,7 @@ from onnxkit._proto import (
     ValueInfoProto,
 )
 from onnxkit._tensors import element_type
-from onnxkit._wire import find_all, find_unknown, path_of
+from onnxkit._wire import find_all, find_unknown, path_of, rows
 from onnxkit._wording import counted
 from onnxkit.errors import ConvertError
 
@@ -176,12 +178,17 @@ _Parts = Iterator[tuple[str, int, Message]]
 def _newer_fields(model: ModelProto, ir_version: int) -> _Parts:
     for cls, fields in _FIELDS.items():
         for name, since in fields.items():
-            if since > ir_version:
+            if since > ir_version and _may_hold(model, cls._fields[name].message_type):
                 what = f"{cls.__qualname__}.{name}"
                 for message in find_all(model, cls, having=name):
                     # Exporters write `overload: ""` and the like, which an older reader can skip.
                     if getattr(message, name) not in ("", 0):
                         yield what, since, message
+
+
+def _may_hold(model: ModelProto, cls: type[Message] | None) -> bool:
+    """A search for a class that a file lacks is instant, and one for a field is not."""
+    return cls is None or cls not in _MESSAGES or bool(find_all(model, cls))
 
 
 def _newer_types(model: ModelProto, ir_version: int) -> _Parts:
@@ -196,10 +203,16 @@ def _element_types(model: ModelProto) -> Iterator[tuple[int, Message]]:
     for cls, name in _TYPE_FIELDS.items():
         for message in find_all(model, cls):
             yield getattr(message, name), message
-    for node in find_all(model, NodeProto, having="attribute"):
-        for attribute in node.attribute:
-            if attribute.name in _TYPE_ATTRIBUTES and canonical_domain(node.domain) in LATEST_OPSETS:
-                yield attribute.i, attribute
+    for body in all_bodies(model):
+        for index, operator in enumerate(rows(body.node, "op_type", "domain")):
+            if names := _type_attributes(*operator):
+                yield from ((item.i, item) for item in body.node[index].attribute if item.name in names)
+
+
+@lru_cache(maxsize=1024)
+def _type_attributes(op_type: str, domain: str) -> frozenset[str]:
+    versions = (schema for schema in schema_history(op_type, domain) if schema.standard)
+    return _TYPE_ATTRIBUTES.intersection(name for schema in versions for name in schema.attributes)
 
 
 def _constant_initializers(model: ModelProto, ir_version: int) -> _Parts:

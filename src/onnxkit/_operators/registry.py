@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 
+from onnxkit._graph import canonical_domain
 from onnxkit._operators import table
 from onnxkit._operators.schema import Schema
 from onnxkit._wording import quoted
@@ -22,11 +23,6 @@ LATEST_OPSETS = {
 """The newest version of each domain that the specification defines."""
 
 _opset_ranges = {domain: (1, latest) for domain, latest in LATEST_OPSETS.items()}
-
-
-def canonical_domain(domain: str) -> str:
-    """The default domain has two names, "" and "ai.onnx"."""
-    return ONNX_DOMAIN if domain == "ai.onnx" else domain
 
 
 def opset_ranges() -> dict[str, tuple[int, int]]:
