@@ -75,10 +75,7 @@ class _Text:
         return text.encode()
 
     def deserialize_proto(self, serialized: bytes | str, proto: _M) -> _M:
-        from onnxkit._formats.source import decode_text
-
-        parsed = importlib.import_module(self._module).from_text(decode_text(serialized), type(proto))
-        proto.CopyFrom(parsed)
+        proto.CopyFrom(importlib.import_module(self._module).from_text(serialized, type(proto)))
         return proto
 
 

@@ -1,19 +1,22 @@
 """The text that a parser reads, and errors that point into it."""
 
+from onnxkit._wire import MAX_DEPTH
 from onnxkit._wording import printable, quoted
 from onnxkit.errors import ParseError
+
+TOO_DEEP = f"messages are nested more than {MAX_DEPTH} deep."
 
 _CONTEXT = 40
 
 
-def decode_text(serialized: bytes | str) -> str:
+def decode_text(serialized: bytes | str, error_class: type[ParseError] = ParseError) -> str:
     """The text of a file, without the byte order mark and line ends that Windows adds."""
     try:
         text = serialized if isinstance(serialized, str) else str(serialized, "utf-8")
     except UnicodeDecodeError as error:
-        before = str(serialized[: error.start], "utf-8")  # type: ignore[arg-type]
+        before = error.object[: error.start].decode()
         found = f"the byte 0x{error.object[error.start]:02x}"
-        raise ParseError(f"{position(before, len(before))}: expected UTF-8 text, found {found}.") from None
+        raise error_class(f"{position(before, len(before))}: expected UTF-8 text, found {found}.") from None
     # The ONNX syntax keeps line breaks inside strings as they are. Where bare ones occur too,
     # the file was not converted, and a carriage return is part of a value.
     if "\r" in text and text.count("\r\n") == text.count("\n"):

@@ -1,0 +1,223 @@
+"""Protobuf's JSON mapping, between the field table and the `json` module.
+
+Google's `json_format` is not used, because it changes values: it cannot read the largest float,
+which it writes itself, and it drops whatever is not base64 from a bytes field without a word.
+"""
+
+import base64
+import functools
+import json
+import math
+import re
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from google.protobuf import json_format
+
+from onnxkit._formats.floats import narrow, write_float32
+from onnxkit._formats.losses import refuse_inexact_values, refuse_unknown_fields
+from onnxkit._formats.source import TOO_DEEP, abridged, decode_text, pointing_at
+from onnxkit._wire import MAX_DEPTH, Field, Message, present_fields
+from onnxkit._wording import suggestion
+from onnxkit.errors import ParseError
+
+_M = TypeVar("_M", bound=Message)
+_NAME = "JSON"
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_LARGEST_FLOAT32 = float.fromhex("0x1.fffffep127")
+_EXPECTED = {
+    "int32": "a 32-bit integer",
+    "int64": "a 64-bit integer",
+    "uint64": "an unsigned 64-bit integer",
+    "float": "a 32-bit float",
+    "double": "a 64-bit float",
+    "string": "a string",
+    "bytes": "a base64 string",
+}
+_PUNCTUATION = re.compile(r"[\s,:]*")
+
+
+class JsonError(ParseError, json_format.ParseError):
+    """Also Google's error, because that is what code written for `onnx` catches."""
+
+
+def to_text(message: Message) -> str:
+    refuse_unknown_fields(message, _NAME)
+    refuse_inexact_values(message, _NAME)
+    return json.dumps(_to_object(message), indent=2)
+
+
+def _to_object(message: Message) -> dict[str, Any]:
+    members = {}
+    for field in present_fields(message):
+        content = getattr(message, field.name)
+        members[field.name] = (
+            [_to_value(field, item) for item in content] if field.repeated else _to_value(field, content)
+        )
+    return members
+
+
+def _to_value(field: Field[Any], value: Any) -> Any:
+    match field.kind:
+        case "message":
+            return _to_object(value)
+        case "int64" | "uint64":
+            return str(value)
+        case "bytes":
+            return base64.b64encode(value).decode()
+        case "enum":
+            return field.enum.Name(value)
+        case "float" | "double" if not math.isfinite(value):
+            return _NOT_FINITE[str(value)]
+        # The short spelling of the largest float is a little larger still, and `onnx` refuses it.
+        case "float" if abs(value) < _LARGEST_FLOAT32:
+            return float(write_float32(value))
+    return value
+
+
+class _Members(list[tuple[str, Any]]):
+    """A JSON object. A dict would hide a key that occurs twice."""
+
+
+class _Misfit(Exception):
+    """Valid JSON that does not fit the message, with the indexes that lead to it from the top."""
+
+    def __init__(self, problem: str, *steps: int) -> None:
+        self.problem = problem
+        self.steps = list(steps)
+
+
+def from_text(serialized: bytes | str, message_class: type[_M]) -> _M:
+    text = decode_text(serialized, JsonError)
+    message = message_class()
+    try:
+        _fill(message, _DECODER.decode(text), depth=0)
+    except json.JSONDecodeError as error:
+        problem = error.msg.replace("Expecting", "expected").removesuffix(" at")
+        raise JsonError(pointing_at(text, error.pos, f"{problem[0].lower()}{problem[1:]}.")) from None
+    except _Misfit as misfit:
+        raise JsonError(pointing_at(text, _offset(text, misfit.steps), misfit.problem)) from None
+    except RecursionError:
+        raise JsonError(f"The text is refused: {TOO_DEEP}") from None
+    return message
+
+
+def _read_integer(digits: str) -> int | float:
+    """Keep the sign of `-0`, and don't let `int` refuse thousands of digits without a position."""
+    return float(digits) if digits == "-0" or len(digits) > 30 else int(digits)
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Members, parse_int=_read_integer, parse_constant=str)
+
+
+@functools.cache
+def _fields_by_key(message_class: type[Message]) -> dict[str, Field[Any]]:
+    """Each field under its own name and under its name in camel case."""
+    fields = message_class._fields
+    in_camel_case = {re.sub("_(.)", lambda match: match[1].upper(), name): fields[name] for name in fields}
+    return {**in_camel_case, **fields}
+
+
+def _fill(message: Message, members: Any, depth: int) -> None:
+    class_name = type(message).__name__
+    if not isinstance(members, _Members):
+        raise _Misfit(f"expected an object for {class_name}, found {_describe(members)}.")
+    if depth > MAX_DEPTH:
+        raise _Misfit(TOO_DEEP)
+    fields = _fields_by_key(type(message))
+    given = set()
+    for index, (key, content) in enumerate(members):
+        field = fields.get(key)
+        if field is None:
+            hint = suggestion(key[:100], message._fields)
+            raise _Misfit(f"expected a field of {class_name}, found {abridged(key)}.{hint}", 2 * index)
+        if content is None:
+            continue
+        slot = field.oneof or field.name
+        if slot in given:
+            raise _Misfit(f'expected only one "{slot}" in {class_name}, found another.', 2 * index)
+        given.add(slot)
+        try:
+            (_extend if field.repeated else _assign)(message, field, content, depth)
+        except _Misfit as misfit:
+            misfit.steps.insert(0, 2 * index + 1)
+            raise
+
+
+def _assign(message: Message, field: Field[Any], content: Any, depth: int) -> None:
+    if field.kind == "message":
+        child = getattr(message, field.name)
+        child.SetInParent()
+        _fill(child, content, depth + 1)
+        return
+    try:
+        setattr(message, field.name, _from_value(field, content))
+    except (TypeError, ValueError, ArithmeticError):
+        raise _wrong_value(field, content) from None
+
+
+def _extend(message: Message, field: Field[Any], content: Any, depth: int) -> None:
+    if type(content) is not list:
+        raise _Misfit(f'expected a list for "{field.name}", found {_describe(content)}.')
+    items = getattr(message, field.name)
+    for index, item in enumerate(content):
+        try:
+            if field.kind == "message":
+                _fill(items.add(), item, depth + 1)
+            else:
+                items.append(_from_value(field, item))
+        except _Misfit as misfit:
+            misfit.steps.insert(0, index)
+            raise
+        except (TypeError, ValueError, ArithmeticError):
+            raise _wrong_value(field, item, index) from None
+
+
+def _from_value(field: Field[Any], value: Any) -> Any:
+    """Convert a scalar. The field itself then checks its type and range."""
+    if isinstance(value, bool | list):
+        raise TypeError
+    match field.kind:
+        case "string":
+            return value
+        case "bytes":
+            unpadded = str.rstrip(value, "=")
+            return base64.b64decode(unpadded + "=" * (-len(unpadded) % 4), altchars="-_", validate=True)
+        case "float" | "double":
+            number = float(value) if field.kind == "double" else narrow(float(value))
+            if math.isinf(number) and value not in _NOT_FINITE.values():
+                raise OverflowError
+            return number
+        case "enum" if isinstance(value, str) and value.isidentifier():
+            return field.enum.Value(value)
+    if isinstance(value, int):
+        return value
+    exact = Decimal(value)  # Integers also come as "12", 12.0 and "1.2e1".
+    if not exact.copy_abs() < 2**64 or exact != int(exact):
+        raise ValueError
+    return int(exact)
+
+
+def _wrong_value(field: Field[Any], value: Any, *steps: int) -> _Misfit:
+    expected = _EXPECTED.get(field.kind) or f"one of {', '.join(field.enum.keys())}"
+    return _Misfit(f'expected {expected} for "{field.name}", found {_describe(value)}.', *steps)
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, list):
+        return "an object" if isinstance(value, _Members) else "a list"
+    return abridged(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _offset(text: str, steps: list[int]) -> int:
+    """Find a value again in valid JSON. A step counts the keys and values to pass inside a bracket."""
+
+    def next_value(offset: int) -> int:
+        return match.end() if (match := _PUNCTUATION.match(text, offset)) else offset
+
+    offset = next_value(0)
+    for step in steps:
+        offset = next_value(offset + 1)
+        for _ in range(step):
+            offset = next_value(_DECODER.raw_decode(text, offset)[1])
+    return offset

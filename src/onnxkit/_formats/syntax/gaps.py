@@ -1,0 +1,63 @@
+"""The fields that the syntax has no place for."""
+
+import functools
+
+from onnxkit._formats.losses import cannot_express, place_of, refuse_unknown_fields
+from onnxkit._formats.syntax.vocabulary import FORMAT_NAME
+from onnxkit._proto import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TensorShapeProto,
+    TypeProto,
+    ValueInfoProto,
+)
+from onnxkit._wire import Message, find_all
+from onnxkit.errors import EncodeError
+
+_ANNOTATIONS: dict[type[Message], tuple[str, ...]] = {
+    FunctionProto: ("metadata_props",),
+    GraphProto: ("doc_string", "metadata_props"),
+    NodeProto: ("doc_string", "metadata_props"),
+    AttributeProto: ("doc_string",),
+    ValueInfoProto: ("doc_string", "metadata_props"),
+    TensorProto: ("doc_string", "metadata_props"),
+    TypeProto: ("denotation",),
+    TensorShapeProto.Dimension: ("denotation",),
+}
+_SUBSTANCE: dict[type[Message], tuple[str, ...]] = {
+    ModelProto: ("training_info", "configuration"),
+    GraphProto: ("sparse_initializer", "quantization_annotation"),
+    NodeProto: ("device_configurations",),
+    AttributeProto: ("sparse_tensor", "sparse_tensors"),
+    TensorProto: ("segment",),
+}
+
+inexpressible = functools.partial(cannot_express, FORMAT_NAME)
+
+
+def refuse_gaps(root: Message, *, drop_annotations: bool) -> None:
+    """Raise an `EncodeError` for the first field below `root` that printing would leave out."""
+    refuse_unknown_fields(root, FORMAT_NAME)
+    _refuse_fields(root, _SUBSTANCE, "Use textproto, JSON or the binary format.")
+    if not drop_annotations:
+        remedy = "Use textproto or JSON, or leave annotations out with to_text(..., drop_annotations=True)."
+        _refuse_fields(root, _ANNOTATIONS, remedy)
+
+
+def _refuse_fields(root: Message, fields: dict[type[Message], tuple[str, ...]], remedy: str) -> None:
+    for owner_class, names in fields.items():
+        for name in names:
+            for owner in find_all(root, owner_class, name):
+                if getattr(owner, name) != "":
+                    raise inexpressible(f"{owner_class.__qualname__}.{name}", place_of(owner, name), remedy)
+
+
+class Unspellable(Exception):
+    """A value with no spelling. Whoever catches it knows where the value is."""
+
+    def at(self, owner: Message) -> EncodeError:
+        return inexpressible(str(self), place_of(owner))

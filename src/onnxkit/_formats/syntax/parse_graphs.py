@@ -1,0 +1,266 @@
+"""Parses attributes, nodes, graphs, functions and models, by recursive descent."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from onnxkit._formats.source import TOO_DEEP, decode_text, pointing_at
+from onnxkit._formats.syntax.parse_values import (
+    parse_dotted_name,
+    parse_entries,
+    parse_tensor,
+    parse_type,
+    parse_value_info,
+)
+from onnxkit._formats.syntax.tokens import Tokens, is_integer, is_long_list, is_name, is_number, is_string
+from onnxkit._formats.syntax.vocabulary import (
+    ATTRIBUTE_KINDS,
+    FORMAT_NAME,
+    FUNCTION_HEADER,
+    MODEL_HEADER,
+    TYPE_WORDS,
+    AttributeKind,
+)
+from onnxkit._proto import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    ValueInfoProto,
+)
+from onnxkit._wire import Message, RepeatedMessages
+from onnxkit._wording import suggestion
+from onnxkit.errors import EncodeError, ParseError
+
+_M = TypeVar("_M", bound=Message)
+
+
+def from_text(serialized: bytes | str, message_class: type[_M]) -> _M:
+    """Parse the contents of a file."""
+    return parse(decode_text(serialized), message_class)
+
+
+def parse(text: str, message_class: type[_M]) -> _M:
+    """Parse a model, a graph, a function or a node, which must be all of `text`."""
+    if message_class not in _PARSERS:
+        name = message_class.__name__
+        raise ParseError(f"{FORMAT_NAME} holds a model, a graph, a function or a node, and no {name}.")
+    _refuse_surrogates(text)
+    tokens = Tokens(text.removeprefix("\ufeff"))
+    message = message_class()
+    try:
+        _PARSERS[message_class](tokens, message)
+        message.ByteSize()  # The parser counts only the levels at which it recurses. This counts all.
+    except EncodeError:
+        raise tokens.error(TOO_DEEP) from None
+    tokens.expect_end()
+    return message
+
+
+def _refuse_surrogates(text: str) -> None:
+    try:
+        if not str.isascii(text):
+            text.encode()
+    except UnicodeEncodeError as error:
+        raise ParseError(pointing_at(text, error.start, "expected a character, found a surrogate.")) from None
+
+
+def _parse_model(tokens: Tokens, model: ModelProto) -> None:
+    _parse_header(tokens, model, MODEL_HEADER)
+    _parse_graph(tokens, model.graph)
+    while tokens.next:
+        _parse_function(tokens, model.functions.add())
+
+
+def _parse_header(tokens: Tokens, owner: ModelProto | FunctionProto, keys: tuple[str, ...]) -> None:
+    """`<key: value, ...>`, if it is there."""
+    if tokens.next != "<":
+        return
+    for _ in tokens.items("<", ">"):
+        if tokens.next not in keys:
+            raise tokens.unexpected(f"one of {', '.join(keys)}")
+        key = tokens.take()
+        tokens.expect(":")
+        if key == "opset_import":
+            for _ in tokens.items("[", "]"):
+                domain = tokens.string("a domain in quotes")
+                tokens.expect(":")
+                owner.opset_import.add(domain=domain, version=tokens.integer())
+        elif key == "metadata_props":
+            parse_entries(tokens, owner.metadata_props)
+        else:
+            setattr(owner, key, tokens.string() if owner._fields[key].kind == "string" else tokens.integer())
+
+
+def _parse_graph(tokens: Tokens, graph: GraphProto) -> None:
+    graph.name = tokens.name("the name of a graph")
+    if tokens.next != "=>":
+        for _ in tokens.items("(", ")"):
+            info = graph.input.add()
+            parse_value_info(tokens, info)
+            if tokens.accept("="):
+                parse_tensor(tokens, info.type, info.name, graph.initializer.add())
+    tokens.expect("=>")
+    for _ in tokens.items("(", ")"):
+        parse_value_info(tokens, graph.output.add())
+    if tokens.next == "<":
+        for _ in tokens.items("<", ">"):
+            info = ValueInfoProto()
+            parse_value_info(tokens, info)
+            if tokens.accept("="):
+                parse_tensor(tokens, info.type, info.name, graph.initializer.add())
+            else:
+                graph.value_info.append(info)
+    _parse_body(tokens, graph.node)
+
+
+def _parse_function(tokens: Tokens, function: FunctionProto) -> None:
+    _parse_header(tokens, function, FUNCTION_HEADER)
+    function.name = tokens.name("the name of a function")
+    if tokens.next == "<":
+        for _ in tokens.items("<", ">"):
+            if tokens.after_next in (":", "="):
+                _parse_attribute(tokens, function.attribute_proto.add())
+            else:
+                function.attribute.append(tokens.name("the name of an attribute"))
+    function.input.extend(_parse_parameters(tokens, function))
+    tokens.expect("=>")
+    function.output.extend(_parse_parameters(tokens, function))
+    if tokens.next == "<":
+        for _ in tokens.items("<", ">"):
+            parse_value_info(tokens, function.value_info.add())
+    _parse_body(tokens, function.node)
+
+
+def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
+    """The names of a function's inputs or outputs. Any types go to its `value_info`."""
+    names = []
+    for _ in tokens.items("(", ")"):
+        info = ValueInfoProto()
+        parse_value_info(tokens, info)
+        names.append(info.name)
+        if info.HasField("type"):
+            function.value_info.append(info)
+    return names
+
+
+def _parse_body(tokens: Tokens, nodes: RepeatedMessages[NodeProto]) -> None:
+    tokens.expect("{")
+    while not tokens.accept("}"):
+        if not (is_name(tokens.next) or tokens.next in ("[", ",", "=")):
+            raise tokens.unexpected('a node or "}"')
+        _parse_node(tokens, nodes.add())
+
+
+def _parse_node(tokens: Tokens, node: NodeProto) -> None:
+    """`[name] outputs = domain.Op:overload <attributes> (inputs)`. The attributes may also come last."""
+    if tokens.accept("["):
+        node.name = "" if tokens.next == "]" else tokens.name()
+        tokens.expect("]")
+    node.output.extend(tokens.names())
+    tokens.expect("=")
+    *domain, node.op_type = parse_dotted_name(tokens, "an operator")
+    node.domain = ".".join(domain)
+    if tokens.accept(":"):
+        node.overload = tokens.name("the name of an overload")
+    if tokens.next == "<":
+        _parse_attributes(tokens, node)
+    tokens.expect("(")
+    node.input.extend(tokens.names())
+    if not tokens.accept(")"):
+        raise tokens.unexpected('"," or ")"')
+    if tokens.next == "<":
+        _parse_attributes(tokens, node)
+
+
+def _parse_attributes(tokens: Tokens, node: NodeProto) -> None:
+    for _ in tokens.items("<", ">"):
+        _parse_attribute(tokens, node.attribute.add())
+
+
+def _parse_attribute(tokens: Tokens, attribute: AttributeProto) -> None:
+    """`name: kind = value`. Without the kind, the value's form decides."""
+    attribute.name = tokens.name("the name of an attribute")
+    kind = None
+    if tokens.accept(":"):
+        if tokens.next not in ATTRIBUTE_KINDS:
+            raise tokens.unexpected("a kind of attribute", suggestion(tokens.next[:100], ATTRIBUTE_KINDS))
+        kind = ATTRIBUTE_KINDS[tokens.take()]
+    tokens.expect("=")
+    if tokens.accept("@"):
+        attribute.ref_attr_name = tokens.name("the name of an attribute")
+    elif tokens.next == "[" or (kind and kind.is_list):
+        kind = _parse_list(tokens, attribute, kind)
+    else:
+        word, value = _parse_item(tokens, kind and kind.word)
+        kind = ATTRIBUTE_KINDS[word]
+        if isinstance(value, Message):
+            getattr(attribute, kind.field).CopyFrom(value)
+        else:
+            setattr(attribute, kind.field, value)
+    if kind:
+        attribute.type = kind.code
+
+
+def _parse_list(tokens: Tokens, attribute: AttributeProto, kind: AttributeKind | None) -> AttributeKind:
+    if tokens.after_next == "]" and not (kind and kind.is_list):
+        raise tokens.error('expected an empty list to have its kind, as in "axes: ints = []".')
+    word = kind.item if kind else None
+    values = []
+    for _ in tokens.items("[", "]"):
+        word, value = _parse_item(tokens, word)
+        values.append(value)
+    kind = ATTRIBUTE_KINDS[f"{word}s"]
+    getattr(attribute, kind.field).extend(values)
+    return kind
+
+
+def _parse_item(tokens: Tokens, word: str | None) -> tuple[str, Any]:
+    """One value of an attribute, and the word for its kind."""
+    word = word or _guess_kind(tokens)
+    match word:
+        case "int":
+            return word, tokens.integer()
+        case "float":
+            return word, tokens.number("float")
+        case "string":
+            return word, tokens.string().encode()
+        case "graph":
+            graph = GraphProto()
+            with tokens.nested(3):
+                _parse_graph(tokens, graph)
+            return word, graph
+        case "sparse_tensor":
+            raise tokens.unexpected('a reference such as "@value", as the syntax has no sparse tensors')
+    declared = TypeProto()
+    parse_type(tokens, declared)
+    data_follow = is_name(tokens.next) or is_long_list(tokens.next) or tokens.next in ("=", "{")
+    if word == "type_proto" or (word == "tensor or type" and not data_follow):
+        return "type_proto", declared
+    name = tokens.name() if is_name(tokens.next) else ""
+    tokens.accept("=")
+    tensor = TensorProto()
+    parse_tensor(tokens, declared, name, tensor)
+    return "tensor", tensor
+
+
+def _guess_kind(tokens: Tokens) -> str:
+    if tokens.next in TYPE_WORDS:
+        return "tensor or type"
+    if is_name(tokens.next) and tokens.after_next in ("(", "=>"):
+        return "graph"
+    if is_string(tokens.next):
+        return "string"
+    if is_number(tokens.next):
+        return "int" if is_integer(tokens.next) else "float"
+    raise tokens.unexpected("a number, a string, a tensor, a type or a graph")
+
+
+_PARSERS: dict[type[Message], Callable[[Tokens, Any], None]] = {
+    ModelProto: _parse_model,
+    GraphProto: _parse_graph,
+    FunctionProto: _parse_function,
+    NodeProto: _parse_node,
+}
