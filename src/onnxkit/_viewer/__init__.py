@@ -1,0 +1,1 @@
+"""Pictures: of a model, and of the messages that models are made of."""

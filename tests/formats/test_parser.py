@@ -1,0 +1,153 @@
+import random
+import re
+import struct
+
+import onnx
+import pytest
+from support.texts import EVERY_CONSTRUCT
+
+from onnxkit import parser, printer
+
+LONG = ", ".join(["1"] * 600)
+
+
+@pytest.mark.parametrize(
+    ("function", "text"),
+    [
+        ("parse_model", EVERY_CONSTRUCT),
+        ("parse_model", "g () => () {} f () => () {}"),
+        ("parse_graph", "g => (undefined[1] y) <> {}"),
+        ("parse_graph", 'g (opaque() a, opaque(x.y) b, opaque("a-b",) c) => () {}'),
+        ("parse_graph", f"g () => () <float[600] a = {{{LONG}}}, int8[600] b = {{{LONG}}}> {{}}"),
+        ("parse_graph", f"g () => () <double[602] a = {{-inf, nan, {LONG}}}> {{}}"),
+        ("parse_graph", f"g () => () <uint64[601] a = {{{LONG}, # one more\n 2}}> {{}}"),
+        ("parse_function", '"a b" <"c d" = 1, e> ("") => (float x) {}'),
+        ("parse_node", ", = Op (,)"),
+        ("parse_node", "[] y, = Op (x,) <a = 010>  # comment"),
+        ("parse_node", 'y = "a-b".c."d e":"f g" <a = -nan, b = Infinity, c = 1., d = 1e-50> (x)'),
+        ("parse_node", 'y = Op <a = float[2] = ["location": "f"], b = int4[3] {33, 2}, c = "\\n"> ()'),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_builds_the_same_bytes_as_onnx(function, text):
+    expected = getattr(onnx.parser, function)(text)
+    assert getattr(parser, function)(text).SerializeToString() == expected.SerializeToString()
+
+
+def test_keeps_the_lists_that_onnx_drops():
+    node = parser.parse_node('= Op <a = [float {1}, int64 {2}], b = ["g 1" () => () {}], c = [float[]]> ()')
+    tensors, graphs, types = node.attribute
+    assert [tensor.data_type for tensor in tensors.tensors] == [1, 7]
+    assert [graph.name for graph in graphs.graphs] == ["g 1"]
+    assert types.type_protos[0].tensor_type.elem_type == 1
+    assert parser.parse_node(printer.to_text(node)) == node
+
+
+@pytest.mark.parametrize("padding", ["", f", {LONG}"], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("literal", "bits"),
+    [
+        ("7.038531e-26", 0x15AE43FD),
+        ("1.00000005960464477539062500001", 0x3F800001),
+        ("1.000000059604644775390625", 0x3F800000),
+        ("3.4028235e38", 0x7F7FFFFF),
+        ("-0", 0x80000000),
+    ],
+)
+def test_floats_are_rounded_once(literal, bits, padding):
+    tensor = parser.parse_node(f"= Op <a = float {{{literal}{padding}}}> ()").attribute[0].t
+    assert struct.pack("<f", tensor.float_data[0]) == struct.pack("<I", bits)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("", "line 1, column 1: expected the name of a graph, found the end of the text."),
+        ("g () => () {\n  y = Add[a, b]\n}", 'line 2, column 10: expected "(", found "[".'),
+        ("g () => () {\n  y = Add(a b)\n}", 'line 2, column 13: expected "," or ")", found "b".'),
+        ("g () => () { y = Relu(x)", 'column 25: expected a node or "}", found the end of the text.'),
+        ("g (flaot[2] x) => () {}", 'column 4: expected a type, found "flaot". Did you mean "float"?'),
+        ('g () => () { y = A <s = "abc> () }', "column 25: expected a number, a string, a tensor"),
+        ("g () => () { y = A <i: int = 1.5> () }", 'column 30: expected a 64-bit integer, found "1.5".'),
+        ("g () => () { y = A <i: ints = 1> () }", 'column 31: expected "[", found "1".'),
+        ("g () => () { y = A <i = []> () }", "column 25: expected an empty list to have its kind"),
+        ("g () => () { y = A <f = 1e39> () }", "column 25: expected a number that a float can hold"),
+        (f"g () => () {{ y = A <i = {'9' * 5000}> () }}", "column 25: expected a 64-bit integer"),
+        ("g () => () <float[N] w = {1}> {}", "column 26: expected these data to have a tensor type"),
+        (f"g () => () <int32 w = {{{LONG},\n 2147483648}}> {{}}", "line 2, column 2: expected a 32-bit"),
+        (f"g () => () <float w = {{{LONG},\n 1e39, inf}}> {{}}", "line 2, column 2: expected a number that"),
+        (f"g () => () <float w = {{{LONG},\n 1 2}}> {{}}", 'line 2, column 4: expected "," or "}"'),
+        (f"g () => () <double w = {{{LONG},\n}}> {{}}", 'line 2, column 1: expected a number, found "}"'),
+        ("g () => () {} }", 'column 15: expected the end of the text, found "}".'),
+        ('"\ud800" () => () {}', "column 2: expected a character, found a surrogate."),
+    ],
+    ids=lambda value: ascii(value[:40]),
+)
+def test_an_error_gives_line_column_and_expectation(text, problem):
+    with pytest.raises(parser.ParseError, match=re.escape(problem)):
+        parser.parse_graph(text)
+
+
+def test_an_error_marks_its_place_and_keeps_control_characters_out():
+    with pytest.raises(parser.ParseError) as caught:
+        parser.parse_node("\ty = Add(a \x1b[2J)")
+    assert str(caught.value).splitlines()[1:] == ["  y = Add(a \\x1b[2J)", "            ^"]
+
+
+@pytest.mark.parametrize("text", ["g (" + "seq(" * 20_000, "g () => () { y = If <a = " * 20_000], ids=len)
+def test_deep_nesting_is_refused(text):
+    with pytest.raises(parser.ParseError, match=r"line 1, column \d+: .* nested more than 100 deep"):
+        parser.parse_graph(text)
+
+
+def test_whatever_depth_is_accepted_can_be_saved():
+    accepted = 0
+    for depth in range(28, 40):
+        text = "g () => () { y = If <a = " * depth + "g (seq(float[1]) x) => () {}" + "> () }" * depth
+        try:
+            model = parser.parse_model(text)
+        except parser.ParseError:
+            continue
+        accepted += 1
+        assert onnx.ModelProto.FromString(model.SerializeToString()).graph.name == "g"
+    assert 0 < accepted < 12
+
+
+def mutations(count):
+    generator = random.Random(4)
+    pieces = re.findall(r'"[^"\n]*"|[\w.-]+|\s+|.', EVERY_CONSTRUCT)
+    extras = [
+        *pieces,
+        '"',
+        "\\",
+        "#",
+        "\0",
+        "é",
+        "²",
+        "-",
+        "1e999",
+        "9" * 30,
+        f"{{{LONG}}}",
+        "sparse_tensors",
+    ]
+    for _ in range(count):
+        mutant = list(pieces)
+        for _ in range(generator.randint(1, 2)):
+            start = generator.randrange(len(mutant))
+            stop = start + generator.choice([0, 1, 1, 2, 5, 1000])
+            mutant[start:stop] = generator.choices(extras, k=generator.randint(0, 2))
+        yield "".join(mutant)
+
+
+def test_damaged_text_is_parsed_or_refused_with_a_position():
+    accepted = 0
+    for text in mutations(3000):
+        try:
+            model = parser.parse_model(text)
+        except parser.ParseError as error:
+            assert re.match(r"line \d+, column \d+: expected ", str(error)), text
+            continue
+        accepted += 1
+        printed = printer.to_text(model)
+        assert printer.to_text(parser.parse_model(printed)) == printed, text
+    assert accepted > 200
