@@ -204,3 +204,19 @@ def test_building_imports_numpy_and_ml_dtypes_only_when_they_are_needed():
         assert "ml_dtypes" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        onnxkit.numpy_helper.to_array,
+        helper.strip_doc_string,
+        lambda foreign: onnxkit.split_tensor(foreign, max_bytes=4),
+        lambda foreign: helper.make_node("Constant", [], ["y"], value=foreign),
+        lambda foreign: helper.make_attribute("k", [foreign]),
+        lambda foreign: helper.make_graph([], "g", [], [], [foreign]),
+    ],
+)
+def test_a_message_of_the_onnx_package_is_refused_with_the_cure(call):
+    with pytest.raises((TypeError, ValueError), match="from_onnx"):
+        call(tensor(onnx.helper))

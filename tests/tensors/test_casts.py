@@ -9,6 +9,7 @@ from onnxkit import numpy_helper
 DTYPES = [onnx.helper.tensor_dtype_to_np_dtype(code) for code in NUMERIC_TYPES]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:onnx.numpy_helper")
 @pytest.mark.parametrize("mode", ["up", "down", "nearest"])
 @pytest.mark.parametrize("saturate", [True, False])
 def test_float8e8m0_agrees_with_onnx_at_every_exponent(mode, saturate):

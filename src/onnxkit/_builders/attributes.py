@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from onnxkit._proto import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
+from onnxkit._tensors import describe_class
 from onnxkit._wording import quoted
 
 
@@ -125,7 +126,7 @@ def _typed_attribute(key: str, value: Any, attr_type: int | None) -> AttributePr
         kind = _list_kind(key, items, attr_type)
         actual_type, content = kind.list_type, _stored(kind, items)
     else:
-        raise TypeError(f"Attribute {quoted(key)} cannot hold a value of type {type(value).__name__}.")
+        raise TypeError(f"Attribute {quoted(key)} cannot hold {describe_class(value)}.")
     if attr_type is not None and attr_type != actual_type:
         found, wanted = map(AttributeProto.AttributeType.Name, (actual_type, attr_type))
         raise TypeError(f"Attribute {quoted(key)} is to be of type {wanted}, but its value is {found}.")
@@ -137,10 +138,9 @@ def _list_kind(key: str, items: list[Any], attr_type: int | None) -> _Kind:
         return _LIST_KINDS[attr_type]
     if not items:
         raise ValueError(f"Attribute {quoted(key)} is an empty list, and needs a list type as its attr_type.")
-    classes = set(map(type, items))
-    if kind := _common_kind(*classes):
+    if kind := _common_kind(*set(map(type, items))):
         return kind
-    names = " and ".join(sorted(cls.__name__ for cls in classes))
+    names = " and ".join(sorted(set(map(describe_class, items))))
     raise ValueError(f"Attribute {quoted(key)} cannot hold a list of {names}.")
 
 

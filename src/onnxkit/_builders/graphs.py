@@ -20,6 +20,7 @@ from onnxkit._proto import (
     TrainingInfoProto,
     ValueInfoProto,
 )
+from onnxkit._tensors import describe_class
 from onnxkit._wire import find_all
 
 
@@ -40,14 +41,16 @@ def make_node(
         for key in sorted(kwargs):
             if (value := kwargs[key]) is not None:
                 attributes.append(infer_attribute(key, value))
-    node = NodeProto(input=inputs, output=outputs, name=name or None, op_type=op_type, attribute=attributes)
-    if doc_string:
-        node.doc_string = doc_string
-    if domain is not None:
-        node.domain = domain
+    node = NodeProto(input=inputs, output=outputs, op_type=op_type, attribute=attributes, domain=domain)
+    # Each keyword slows the call above, even when it is None.
+    if name:
+        node.name = name
     if overload is not None:
         node.overload = overload
-    return node
+    if doc_string:
+        node.doc_string = doc_string
+    # The copy of a small message is its bytes alone, which takes under half the memory.
+    return node.__copy__()
 
 
 def make_graph(
@@ -168,7 +171,7 @@ def set_model_props(model: ModelProto, dict_value: Mapping[str, str]) -> None:
 def strip_doc_string(proto: Message) -> None:
     """Clear every `doc_string` in a message, at any depth."""
     if not isinstance(proto, Message):
-        raise TypeError(f"Expected an ONNX message, not {type(proto).__name__}.")
+        raise TypeError(f"Expected an ONNX message, not {describe_class(proto)}.")
     for cls in Message.__subclasses__():
         if "doc_string" in cls._fields:
             for message in find_all(proto, cls, having="doc_string"):

@@ -15,7 +15,7 @@ from onnxkit._proto import (
     TypeProto,
     ValueInfoProto,
 )
-from onnxkit._tensors import element_type
+from onnxkit._tensors import describe_class, element_type
 from onnxkit._wire import present_fields
 
 _P = ParamSpec("_P")
@@ -123,11 +123,14 @@ def _node(node: NodeProto) -> str:
 
 
 def _attribute(attribute: AttributeProto) -> str:
-    fields = [field for field in present_fields(attribute) if field.name in ATTRIBUTE_FIELDS.values()]
-    if not fields:
+    if not isinstance(attribute, AttributeProto):
+        raise TypeError(f"Expected an AttributeProto, not {describe_class(attribute)}.")
+    present = {field.name for field in present_fields(attribute)}
+    field = next((field for field in ATTRIBUTE_FIELDS.values() if field in present), None)
+    if field is None:
         return f"{attribute.name} = <Unknown>"
-    value = getattr(attribute, fields[0].name)
-    match fields[0].name:
+    value = getattr(attribute, field)
+    match field:
         case "tensors":
             text = "[<Tensor>, ...]"
         case "sparse_tensors":

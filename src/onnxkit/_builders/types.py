@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from onnxkit._proto import TensorShapeProto, TypeProto, ValueInfoProto
+from onnxkit._proto import TypeProto, ValueInfoProto
 
 Shape: TypeAlias = Sequence[str | int | None]
 
@@ -12,15 +12,18 @@ def make_tensor_type_proto(
     elem_type: int, shape: Shape | None, shape_denotation: list[str] | None = None
 ) -> TypeProto:
     """A tensor type. A dimension is a size, a name, or `None` if unknown; no shape is an unknown rank."""
-    return TypeProto(tensor_type=TypeProto.Tensor(elem_type=elem_type, shape=_shape(shape, shape_denotation)))
+    type_proto = TypeProto()
+    _fill(type_proto.tensor_type, elem_type, shape, shape_denotation)
+    return type_proto
 
 
 def make_sparse_tensor_type_proto(
     elem_type: int, shape: Shape | None, shape_denotation: list[str] | None = None
 ) -> TypeProto:
     """A sparse tensor type, with a shape as in `make_tensor_type_proto`."""
-    sparse = TypeProto.SparseTensor(elem_type=elem_type, shape=_shape(shape, shape_denotation))
-    return TypeProto(sparse_tensor_type=sparse)
+    type_proto = TypeProto()
+    _fill(type_proto.sparse_tensor_type, elem_type, shape, shape_denotation)
+    return type_proto
 
 
 def make_sequence_type_proto(inner_type_proto: TypeProto) -> TypeProto:
@@ -56,7 +59,9 @@ def make_tensor_value_info(
     shape_denotation: list[str] | None = None,
 ) -> ValueInfoProto:
     """Declare a tensor, with a shape as in `make_tensor_type_proto`."""
-    return make_value_info(name, make_tensor_type_proto(elem_type, shape, shape_denotation), doc_string)
+    value = ValueInfoProto(name=name, doc_string=doc_string or None)
+    _fill(value.type.tensor_type, elem_type, shape, shape_denotation)
+    return value
 
 
 def make_sparse_tensor_value_info(
@@ -67,9 +72,9 @@ def make_sparse_tensor_value_info(
     shape_denotation: list[str] | None = None,
 ) -> ValueInfoProto:
     """Declare a sparse tensor."""
-    return make_value_info(
-        name, make_sparse_tensor_type_proto(elem_type, shape, shape_denotation), doc_string
-    )
+    value = ValueInfoProto(name=name, doc_string=doc_string or None)
+    _fill(value.type.sparse_tensor_type, elem_type, shape, shape_denotation)
+    return value
 
 
 def make_tensor_sequence_value_info(
@@ -84,21 +89,27 @@ def make_tensor_sequence_value_info(
     return make_value_info(name, make_sequence_type_proto(item), doc_string)
 
 
-def _shape(sizes: Shape | None, denotations: list[str] | None) -> TensorShapeProto | None:
-    if sizes is None:
-        return None
-    dims = list(map(_dimension, sizes))
+def _fill(
+    tensor_type: TypeProto.Tensor | TypeProto.SparseTensor,
+    elem_type: int,
+    shape: Shape | None,
+    denotations: list[str] | None,
+) -> None:
+    """Write in place: a type that is built from the inside out is copied at every level."""
+    tensor_type.elem_type = elem_type
+    if shape is None:
+        return
+    tensor_type.shape.SetInParent()
+    dims = tensor_type.shape.dim
+    for size in shape:
+        if isinstance(size, str):
+            dims.add(dim_param=size)
+        elif size is None or hasattr(size, "__index__"):
+            dims.add(dim_value=size)
+        else:
+            raise ValueError(f"A dimension is an integer, a name or None, not {size!r}.")
     if denotations:
         if len(denotations) != len(dims):
-            raise ValueError(f"The denotations {denotations} are not one for each dimension of {sizes}.")
+            raise ValueError(f"The denotations {denotations} are not one for each dimension of {shape}.")
         for dim, denotation in zip(dims, denotations, strict=True):
             dim.denotation = denotation
-    return TensorShapeProto(dim=dims)
-
-
-def _dimension(size: str | int | None) -> TensorShapeProto.Dimension:
-    if isinstance(size, str):
-        return TensorShapeProto.Dimension(dim_param=size)
-    if size is None or hasattr(size, "__index__"):
-        return TensorShapeProto.Dimension(dim_value=size)
-    raise ValueError(f"A dimension is an integer, a name or None, not {size!r}.")

@@ -33,8 +33,8 @@ def array_from_bytes(tensor: TensorProto, data: bytes | memoryview) -> Array:
 
 def held_elements(tensor: TensorProto) -> Array:
     """The elements of a tensor or of a segment, flat."""
-    element = type_of(tensor)
     require_in_memory(tensor)
+    element = type_of(tensor)
     raw = view_bytes(tensor, "raw_data")
     return _decode_raw(tensor, element, raw) if raw else _decode_typed(tensor, element)
 

@@ -36,7 +36,8 @@ def to_float8e8m0(x: Array, saturate: bool = True, round_mode: str = "up") -> Ar
     x = np.asarray(x)
     if x.dtype.type is not np.float64:
         x = x.astype(np.float32, copy=False)
-    fraction, exponent = np.frexp(np.abs(x))  # The fraction is in [0.5, 1).
+    with np.errstate(invalid="ignore"):
+        fraction, exponent = np.frexp(np.abs(x))  # The fraction is in [0.5, 1).
     codes = exponent + (_E8M0_BIAS - 1)
     if round_mode != "down":
         codes += fraction > 0.5 if round_mode == "up" else fraction >= 0.75

@@ -1,7 +1,7 @@
 """Elements of 2, 4 and 6 bits, packed low bits first.
 
 A group is the fewest elements that fill whole bytes. Unpacked, at one byte an element, it is one
-16- or 32-bit word, so shifting and masking words moves an element of every group at once.
+16- or 32-bit word, so a few shifts of an array of words close or open the gaps in every group.
 """
 
 import math
@@ -15,37 +15,36 @@ def group_size(bits: int) -> int:
 
 
 def pack(codes: Array, bits: int) -> Array:
-    """Pack the low `bits` of each byte of a flat, contiguous array. Zeros fill the last byte."""
-    group, mask = group_size(bits), (1 << bits) - 1
-    spread = _padded(codes, group).view(f"<u{group}")
-    words: Array = spread & mask
-    for place in range(1, group):
-        moved = spread >> (8 - bits) * place
-        moved &= mask << bits * place
-        words |= moved
-    if bits != 6:
-        return words.astype(np.uint8)
-    return np.take(words.view(np.uint8).reshape(-1, 4), (0, 1, 2), axis=1).ravel()[
-        : (len(codes) * 6 + 7) // 8
-    ]
+    """Pack the low `bits` of each byte of a flat array. Zeros fill the last byte."""
+    padded = np.zeros(len(codes) + -len(codes) % group_size(bits), np.uint8)
+    np.bitwise_and(codes, (1 << bits) - 1, out=padded[: len(codes)])
+    words: Array = padded.view(np.uint16 if bits == 4 else np.uint32)
+    if bits == 6:
+        words = (words & 0x003F003F) | (words >> 2 & 0x0FC00FC0)
+        words = (words & 0x00000FFF) | (words >> 4 & 0x00FFF000)
+        low_three_bytes = np.ndarray(len(words), "V3", words, strides=(4,))
+        return low_three_bytes.copy().view(np.uint8)[: (len(codes) * 6 + 7) // 8]
+    words |= words >> (8 - bits)
+    if bits == 2:
+        words |= words >> 12
+    return words.astype(np.uint8)
 
 
 def unpack(packed: Array, bits: int, count: int) -> Array:
     """The first `count` elements of packed bytes, each in the low bits of a byte."""
-    group, mask = group_size(bits), (1 << bits) - 1
     if bits == 6:
         # Words that start three bytes apart. The masks drop the fourth byte of each.
         padded = np.concatenate([packed, np.zeros(4, np.uint8)])
-        packed = np.ndarray((count + 3) // 4, "<u4", padded, strides=(3,))
-    words = packed.astype(f"<u{group}")
-    spread = words & mask
-    for place in range(1, group):
-        words <<= 8 - bits
-        spread |= words & (mask << 8 * place)
-    codes: Array = spread.view(np.uint8)[:count]
-    return codes
-
-
-def _padded(codes: Array, group: int) -> Array:
-    missing = -len(codes) % group
-    return np.concatenate([codes, np.zeros(missing, np.uint8)]) if missing else codes
+        words: Array = np.ndarray((count + 3) // 4, np.uint32, padded, strides=(3,)).copy()
+        words = (words & 0x00000FFF) | (words << 4 & 0x0FFF0000)
+        words = (words & 0x003F003F) | (words << 2 & 0x3F003F00)
+    elif bits == 4:
+        words = packed.astype(np.uint16)
+        words |= words << 4
+        words &= 0x0F0F
+    else:
+        words = packed.astype(np.uint32)
+        words |= words << 12
+        words |= words << 6
+        words &= 0x03030303
+    return words.view(np.uint8)[:count]

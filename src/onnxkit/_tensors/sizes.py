@@ -5,7 +5,7 @@ A fault is a phrase that follows the tensor's name: `has the negative dimension 
 
 from collections.abc import Iterable
 
-from onnxkit._proto import TensorProto
+from onnxkit._proto import Message, TensorProto
 from onnxkit._tensors.dtypes import DATA_FIELDS, DTYPES, ElementType, ElementTypeError
 from onnxkit._wire import present_fields, view_bytes
 from onnxkit._wording import counted, quoted
@@ -21,6 +21,14 @@ class _Fault(Exception):
 def describe(name: str) -> str:
     """How a sentence about a tensor begins."""
     return f"Tensor {quoted(name)}" if name else "An unnamed tensor"
+
+
+def describe_class(value: object) -> str:
+    """How a sentence ends that names the class of a wrong argument."""
+    name = type(value).__name__
+    if hasattr(value, "SerializeToString") and not isinstance(value, Message):
+        return f"the onnx package's {name}. Convert it with onnxkit.from_onnx()"
+    return name
 
 
 def count_of(dims: Iterable[int], name: str) -> int:
@@ -97,6 +105,8 @@ def require_length(tensor: TensorProto, field: str, held: int, needed: int) -> N
 
 
 def require_in_memory(tensor: TensorProto) -> None:
+    if not isinstance(tensor, TensorProto):
+        raise TypeError(f"Expected a TensorProto, not {describe_class(tensor)}.")
     if tensor.data_location == TensorProto.EXTERNAL:
         raise TensorError(f"{describe(tensor.name)} is in a data file. Load its external data first.")
 
