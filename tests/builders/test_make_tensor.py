@@ -72,3 +72,11 @@ def test_the_tensor_does_not_follow_changes_to_the_array(code, raw):
 def test_values_that_do_not_fit_are_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         helper.make_tensor("w", *arguments)
+
+
+@pytest.mark.parametrize("code", [TensorProto.FLOAT, TensorProto.INT64, TensorProto.FLOAT16])
+def test_the_fields_of_another_message_serve_as_dims_and_values(code):
+    source = helper.make_tensor("w", TensorProto.INT64, [1, 2], [3, 4])
+    assert numpy_helper.to_array(helper.make_tensor("w", code, source.dims, source.int64_data)).tolist() == [
+        [3, 4]
+    ]

@@ -149,3 +149,12 @@ def test_the_weights_of_real_models_agree_with_onnx(real_model):
     )
     for tensor, reference in pairs:
         assert_identical(to_array(tensor), onnx.numpy_helper.to_array(reference))
+
+
+def test_the_outputs_of_the_operator_cases_agree_with_onnx(operator_cases):
+    for case in operator_cases:
+        for value in case.outputs:
+            if isinstance(value, onnx.TensorProto):
+                assert_identical(to_array(ours(value)), onnx.numpy_helper.to_array(value))
+            elif isinstance(value, np.ndarray):
+                assert from_array(value) == ours(onnx.numpy_helper.from_array(value)), case.name

@@ -122,7 +122,8 @@ def _typed_attribute(key: str, value: Any, attr_type: int | None) -> AttributePr
     if kind:
         actual_type, content = kind.single_type, _stored(kind, [value])[0]
     elif isinstance(value, Iterable):
-        items = list(value)
+        # An array converts its numbers many times faster than they are converted one by one.
+        items = list(value.tolist() if hasattr(value, "tolist") else value)
         kind = _list_kind(key, items, attr_type)
         actual_type, content = kind.list_type, _stored(kind, items)
     else:

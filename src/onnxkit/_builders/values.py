@@ -82,7 +82,7 @@ def _fill_raw(tensor: TensorProto, element: ElementType, vals: Any) -> int:
     if isinstance(vals, bytes | bytearray | memoryview):
         data: bytes | memoryview = bytes(vals)
     elif isinstance(vals, np.ndarray) and not vals.dtype.hasobject:
-        data = raw_layout(vals, element)
+        data = raw_layout(np.asarray(vals), element)
     else:
         raise TypeError(f"{describe(tensor.name)} is raw, and takes bytes or an array of numbers.")
     adopt_bytes(tensor, "raw_data", data)
