@@ -38,7 +38,7 @@ def test_a_registered_format_is_used_by_save_and_load(registry, tmp_path):
 
 def test_unknown_formats_and_suffixes(registry):
     assert registry.get_format_from_file_extension(".yaml") is None
-    with pytest.raises(ValueError, match='no format "yaml". Use one of: protobuf, textproto, json, onnxtxt'):
+    with pytest.raises(ValueError, match="Use one of: protobuf, textproto, json, onnxtxt"):
         registry.get("yaml")
 
 

@@ -89,7 +89,7 @@ def test_a_nan_with_a_payload_is_refused(format_name, bits):
 
 def test_a_negative_nan_is_kept_or_refused(format_name):
     node = with_float(0xFFC00000)
-    if format_name == "onnxtxt":
+    if format_name != "json":
         assert round_trip(node, format_name) == node
     else:
         with pytest.raises(EncodeError, match=r"the sign of a NaN: attribute\[0\].f"):

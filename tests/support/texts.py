@@ -74,6 +74,5 @@ def _normalize(message):
         if field.message_type:
             for child in value if field.is_repeated else [value]:
                 _normalize(child)
-        elif not field.is_repeated and not field.containing_oneof and value == field.default_value:
-            if field.name != "f":  # -0.0 equals the default too
-                message.ClearField(field.name)
+        elif not (field.is_repeated or field.containing_oneof) and repr(value) == repr(field.default_value):
+            message.ClearField(field.name)

@@ -2,18 +2,11 @@
 
 import functools
 import math
-import struct
 from array import array
 
 from onnxkit._tensors import Array, np
 
-_PAYLOAD_BITS = (1 << 51) - 1
 _EXPONENTS = range(-45, 39)
-
-
-def has_payload(nan: float) -> bool:
-    """Whether a NaN has bits set, its sign apart, that the word `nan` does not give back."""
-    return bool(int.from_bytes(struct.pack("<d", nan), "little") & _PAYLOAD_BITS)
 
 
 def narrow(value: float) -> float:
@@ -38,15 +31,15 @@ def read_float32(text: str) -> float:
     return narrow(value)
 
 
-def read_float32s(texts: list[str]) -> Array:
-    """`read_float32` for many numbers, as an array."""
-    values = np.fromiter(map(float, texts), np.float64, len(texts))
+def narrow_all(values: Array, text: str) -> Array:
+    """`read_float32` for the numbers between the commas of `text`, given the doubles that they read as."""
     with np.errstate(all="ignore"):
         narrowed = values.astype(np.float32)
         others = 2 * values - narrowed
-        ties = (others != values) & (others.astype(np.float32) == others)
-    for index in np.flatnonzero(ties):
-        narrowed[index] = read_float32(texts[index])
+        ties = np.flatnonzero((others != values) & (others.astype(np.float32) == others))
+    if len(ties):
+        texts = text.split(",")
+        narrowed[ties] = [read_float32(texts[index]) for index in ties]
     return narrowed
 
 
@@ -57,6 +50,11 @@ def write_float32(value: float) -> str:
         if narrow(float(text)) == value and not _is_tie(float(text)):
             return text
     return f"{value:.9g}"
+
+
+def shorten_float32(value: float) -> float:
+    """The double that `repr` spells as briefly as the 32-bit float allows."""
+    return float(write_float32(value)) if math.isfinite(value) else value
 
 
 def write_float32s(values: Array) -> str:

@@ -1,11 +1,13 @@
 """What text would lose is refused before anything is written."""
 
 import math
+import struct
 
-from onnxkit._formats.floats import has_payload
-from onnxkit._wire import Message, find_unknown, path_of, present_fields
+from onnxkit._wire import Message, find_unknown, path_of
 from onnxkit._wording import quoted
 from onnxkit.errors import EncodeError
+
+_NAN_PAYLOAD = (1 << 51) - 1
 
 
 def cannot_express(format_name: str, what: str, place: str, remedy: str = "") -> EncodeError:
@@ -26,26 +28,24 @@ def refuse_unknown_fields(root: Message, format_name: str) -> None:
         raise cannot_express(format_name, "unknown fields", place_of(message), remedy)
 
 
-def refuse_inexact_values(message: Message, format_name: str) -> None:
-    """Refuse what neither textproto nor JSON gives back: strings that are not UTF-8, and all NaNs but one."""
-    for field in present_fields(message):
-        if field.kind not in ("message", "string", "float", "double"):
-            continue
-        content = getattr(message, field.name)
-        for index, value in enumerate(content if field.repeated else (content,)):
-            if field.kind == "message":
-                refuse_inexact_values(value, format_name)
-            elif what := _inexact(value):
-                name = f"{field.name}[{index}]" if field.repeated else field.name
-                raise cannot_express(format_name, what, place_of(message, name))
+class Unspellable(Exception):
+    """A value that a format has no spelling for. Whoever catches it knows where the value is."""
+
+    def at(self, format_name: str, owner: Message, field_name: str = "") -> EncodeError:
+        return cannot_express(format_name, str(self), place_of(owner, field_name))
 
 
-def _inexact(value: str | bytes | float) -> str | None:
-    if isinstance(value, bytes):
-        return "a string that is not UTF-8"
-    if isinstance(value, float) and math.isnan(value):
-        if has_payload(value):
-            return "the payload of a NaN"
-        if math.copysign(1, value) < 0:
-            return "the sign of a NaN"
-    return None
+def require_utf8(text: str | bytes) -> str:
+    try:
+        return text if isinstance(text, str) else text.decode()
+    except UnicodeDecodeError:
+        raise Unspellable("a string that is not UTF-8") from None
+
+
+def spell_double(value: float) -> str:
+    """As `repr` does, but with the sign of a NaN."""
+    if not math.isnan(value):
+        return repr(value)
+    if int.from_bytes(struct.pack("<d", value), "little") & _NAN_PAYLOAD:
+        raise Unspellable("the payload of a NaN")
+    return "-nan" if math.copysign(1, value) < 0 else "nan"

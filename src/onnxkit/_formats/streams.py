@@ -32,8 +32,8 @@ def write_delimited(file: _File, messages: Iterable[Message]) -> None:
                 f"Message {index} takes {size:,} bytes, and a stream allows 2 GiB for each. "
                 "Cut large tensors with split_tensor."
             )
-        for chunk in (_varint(size), *chunks):
-            _write_all(file, memoryview(chunk))
+        for chunk in (memoryview(_varint(size)), *chunks):
+            _write_all(file, chunk)
         if someone_waits:
             file.flush()
 

@@ -1,14 +1,15 @@
-"""Protobuf's text format, by way of Google's own reader and writer."""
+"""Protobuf's text format. Google's parser reads it; its printer is not used, as it changes NaNs."""
 
 import re
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
-from google.protobuf import text_format
+from google.protobuf import text_encoding, text_format
 
-from onnxkit._formats.losses import refuse_inexact_values, refuse_unknown_fields
+from onnxkit._formats.floats import shorten_float32
+from onnxkit._formats.losses import Unspellable, refuse_unknown_fields, require_utf8, spell_double
 from onnxkit._formats.source import TOO_DEEP, decode_text, pointing_at
 from onnxkit._proto.descriptors import protobuf_class
-from onnxkit._wire import Message, decode
+from onnxkit._wire import Field, Message, decode, present_fields
 from onnxkit._wording import printable
 from onnxkit.errors import DecodeError, ParseError
 
@@ -30,15 +31,43 @@ class TextprotoError(ParseError, text_format.ParseError):
 
 def to_text(message: Message) -> str:
     refuse_unknown_fields(message, _NAME)
-    refuse_inexact_values(message, _NAME)
-    twin = protobuf_class(type(message)).FromString(message.SerializeToString())
-    return text_format.MessageToString(twin, as_utf8=True)
+    lines: list[str] = []
+    _write_fields(message, "", lines)
+    return "".join(lines)
+
+
+def _write_fields(message: Message, indent: str, lines: list[str]) -> None:
+    for field in present_fields(message):
+        content = getattr(message, field.name)
+        for value in content if field.repeated else (content,):
+            if field.kind == "message":
+                lines.append(f"{indent}{field.name} {{\n")
+                _write_fields(value, f"{indent}  ", lines)
+                lines.append(f"{indent}}}\n")
+                continue
+            try:
+                lines.append(f"{indent}{field.name}: {_spell(field, value)}\n")
+            except Unspellable as unspellable:
+                raise unspellable.at(_NAME, message, field.name) from None
+
+
+def _spell(field: Field[Any], value: Any) -> str:
+    match field.kind:
+        case "string":
+            return f'"{text_encoding.CEscape(require_utf8(value).encode(), as_utf8=True)}"'
+        case "bytes":
+            return f'"{text_encoding.CEscape(value, as_utf8=False)}"'
+        case "float":
+            return spell_double(shorten_float32(value))
+        case "double":
+            return spell_double(value)
+    return str(field.enum.Name(value) if field.enum else value)
 
 
 def from_text(serialized: bytes | str, message_class: type[_M]) -> _M:
     text = decode_text(serialized, TextprotoError)
     try:
-        twin = text_format.Parse(text, protobuf_class(message_class)())
+        twin = text_format.Parse(text, protobuf_class(cast(type, message_class))())
         return decode(message_class, twin.SerializeToString())
     except text_format.ParseError as error:
         raise TextprotoError(_reworded(error, text)) from None

@@ -1,7 +1,5 @@
 """The fields that the syntax has no place for."""
 
-import functools
-
 from onnxkit._formats.losses import cannot_express, place_of, refuse_unknown_fields
 from onnxkit._formats.syntax.vocabulary import FORMAT_NAME
 from onnxkit._proto import (
@@ -16,7 +14,6 @@ from onnxkit._proto import (
     ValueInfoProto,
 )
 from onnxkit._wire import Message, find_all
-from onnxkit.errors import EncodeError
 
 _ANNOTATIONS: dict[type[Message], tuple[str, ...]] = {
     FunctionProto: ("metadata_props",),
@@ -36,8 +33,6 @@ _SUBSTANCE: dict[type[Message], tuple[str, ...]] = {
     TensorProto: ("segment",),
 }
 
-inexpressible = functools.partial(cannot_express, FORMAT_NAME)
-
 
 def refuse_gaps(root: Message, *, drop_annotations: bool) -> None:
     """Raise an `EncodeError` for the first field below `root` that printing would leave out."""
@@ -53,11 +48,5 @@ def _refuse_fields(root: Message, fields: dict[type[Message], tuple[str, ...]], 
         for name in names:
             for owner in find_all(root, owner_class, name):
                 if getattr(owner, name) != "":
-                    raise inexpressible(f"{owner_class.__qualname__}.{name}", place_of(owner, name), remedy)
-
-
-class Unspellable(Exception):
-    """A value with no spelling. Whoever catches it knows where the value is."""
-
-    def at(self, owner: Message) -> EncodeError:
-        return inexpressible(str(self), place_of(owner))
+                    what = f"{owner_class.__qualname__}.{name}"
+                    raise cannot_express(FORMAT_NAME, what, place_of(owner, name), remedy)

@@ -1,19 +1,17 @@
 """Parses types and tensors. Each function fills a message that is already in its place."""
 
-import math
-from array import array
+import warnings
 from collections.abc import Iterator
 
-from onnxkit._formats.floats import read_float32s
+from onnxkit._formats.floats import narrow_all
 from onnxkit._formats.syntax.tokens import Tokens, is_integer, is_long_list, is_name, is_word
 from onnxkit._formats.syntax.vocabulary import ELEMENT_TYPES, TYPE_WORDS
 from onnxkit._proto import StringStringEntryProto, TensorProto, TypeProto, ValueInfoProto
-from onnxkit._tensors import element_type
+from onnxkit._tensors import element_type, np
 from onnxkit._wire import RepeatedMessages, adopt_numbers
 from onnxkit._wording import suggestion
 
 _PIECE = 1 << 20
-_TYPECODES = {"int32": "i", "int64": "q", "uint64": "Q"}
 
 
 def parse_value_info(tokens: Tokens, info: ValueInfoProto) -> None:
@@ -129,7 +127,7 @@ def _parse_long_list(tokens: Tokens, kind: str) -> bytearray:
     try:
         for piece in _pieces(tokens.next):
             data += _convert(piece, kind)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, Warning):
         # Go through it again, a token at a time, to name the number that is at fault.
         inside = tokens.inside_long_list()
         inside.number(kind)
@@ -141,7 +139,7 @@ def _parse_long_list(tokens: Tokens, kind: str) -> bytearray:
 
 
 def _pieces(long_list: str) -> Iterator[str]:
-    """Cut at commas, since a string for every number at once would take gigabytes."""
+    """Cut at commas, since converting all at once takes many times the memory of the text."""
     start = 1
     while (end := long_list.find(",", start + _PIECE)) != -1:
         yield long_list[start:end]
@@ -150,15 +148,13 @@ def _pieces(long_list: str) -> Iterator[str]:
 
 
 def _convert(piece: str, kind: str) -> bytes:
-    texts = piece.split(",")
+    line = piece.replace("\n", " ").replace("\r", " ")
+    # Older versions of NumPy only warn where an integer does not fit.
+    with warnings.catch_warnings(action="error"):
+        values = np.loadtxt([line], "double" if kind == "float" else kind, delimiter=",", ndmin=1)
     if kind == "float":
-        values = read_float32s(texts)
-        infinities = (abs(values) == math.inf).sum()
-    elif kind == "double":
-        values = array("d", map(float, texts))
-        infinities = sum(map(math.isinf, values))
-    else:
-        return array(_TYPECODES[kind], map(int, texts)).tobytes()
-    if infinities and infinities != piece.count("inf"):
+        values = narrow_all(values, line)
+    infinities = np.isinf(values).sum()
+    if infinities and infinities != line.count("inf"):
         raise OverflowError
-    return bytes(values)
+    return values.tobytes()

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from onnxkit._formats.syntax.gaps import Unspellable, refuse_gaps
+from onnxkit._formats.losses import Unspellable
+from onnxkit._formats.syntax.gaps import refuse_gaps
 from onnxkit._formats.syntax.print_values import (
     print_dotted_name,
     print_entries,
@@ -14,7 +15,7 @@ from onnxkit._formats.syntax.print_values import (
     print_type,
     print_value_info,
 )
-from onnxkit._formats.syntax.vocabulary import ATTRIBUTE_KINDS, FUNCTION_HEADER, MODEL_HEADER
+from onnxkit._formats.syntax.vocabulary import ATTRIBUTE_KINDS, FORMAT_NAME, FUNCTION_HEADER, MODEL_HEADER
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 from onnxkit._wire import present_fields
 from onnxkit.errors import EncodeError
@@ -60,7 +61,7 @@ def _print_header(owner: ModelProto | FunctionProto, keys: tuple[str, ...]) -> s
     try:
         lines = [f"{_STEP}{key}: {_print_header_value(owner, key)}" for key in keys if key in present]
     except Unspellable as value:
-        raise value.at(owner) from None
+        raise value.at(FORMAT_NAME, owner) from None
     return "<\n" + ",\n".join(lines) + "\n>\n"
 
 
@@ -78,7 +79,7 @@ def _print_graph(graph: GraphProto, indent: str) -> str:
     try:
         name = print_name(graph.name)
     except Unspellable as value:
-        raise value.at(graph) from None
+        raise value.at(FORMAT_NAME, graph) from None
     inputs = ", ".join(map(print_value_info, graph.input))
     outputs = ", ".join(map(print_value_info, graph.output))
     declarations = [print_tensor(tensor, is_initializer=True) for tensor in graph.initializer]
@@ -93,7 +94,7 @@ def _print_function(function: FunctionProto) -> str:
         name = print_name(function.name) + (f" <{', '.join(attributes)}>" if attributes else "")
         signature = f"{name} ({_print_names(function.input)}) => ({_print_names(function.output)})"
     except Unspellable as value:
-        raise value.at(function) from None
+        raise value.at(FORMAT_NAME, function) from None
     declarations = [print_value_info(info) for info in function.value_info]
     definition = _print_definition(signature, declarations, function.node, "")
     return f"{_print_header(function, FUNCTION_HEADER)}{definition}\n"
@@ -127,7 +128,7 @@ def _print_node(node: NodeProto, indent: str) -> str:
         call = f"{label}{_print_names(node.output)} = {operator}"
         inputs = _print_names(node.input)
     except Unspellable as value:
-        raise value.at(node) from None
+        raise value.at(FORMAT_NAME, node) from None
     if not node.attribute:
         return f"{call} ({inputs})"
     attributes = ", ".join([_print_attribute(attribute, indent) for attribute in node.attribute])
@@ -154,7 +155,7 @@ def _print_attribute(attribute: AttributeProto, indent: str) -> str:
             return f"{head} = [{', '.join([_print_item(kind.item, item, indent) for item in content])}]"
         return f"{head} = {_print_item(kind.item, content, indent)}"
     except Unspellable as value:
-        raise value.at(attribute) from None
+        raise value.at(FORMAT_NAME, attribute) from None
 
 
 def _print_item(word: str, value: Any, indent: str) -> str:

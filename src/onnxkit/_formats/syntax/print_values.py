@@ -1,15 +1,15 @@
 """Prints names, strings, numbers, types and tensors."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from onnxkit._formats.floats import has_payload, write_float32, write_float32s
-from onnxkit._formats.losses import place_of
-from onnxkit._formats.syntax.gaps import Unspellable
-from onnxkit._formats.syntax.vocabulary import ELEMENT_TYPES, FLOAT_WORDS, TYPE_WORDS
+from onnxkit._formats.floats import write_float32, write_float32s
+from onnxkit._formats.losses import Unspellable, place_of, require_utf8, spell_double
+from onnxkit._formats.syntax.vocabulary import ELEMENT_TYPES, FLOAT_WORDS, FORMAT_NAME, TYPE_WORDS
 from onnxkit._proto import StringStringEntryProto, TensorProto, TypeProto, ValueInfoProto
-from onnxkit._tensors import DATA_FIELDS, DTYPES, ElementType, data_fault, element_count, np
+from onnxkit._tensors import DATA_FIELDS, DTYPES, Array, ElementType, data_fault, element_count, np
 from onnxkit._tensors.packing import unpack
 from onnxkit._wire import present_fields, view_bytes, view_numbers
 from onnxkit.errors import InferenceError
@@ -43,12 +43,7 @@ def print_dotted_name(name: str | bytes) -> str:
 
 
 def print_string(text: str | bytes) -> str:
-    if isinstance(text, bytes):
-        try:
-            text = text.decode()
-        except UnicodeDecodeError:
-            raise Unspellable("a string that is not UTF-8") from None
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + require_utf8(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def print_entries(entries: Iterable[StringStringEntryProto]) -> str:
@@ -62,11 +57,7 @@ def print_float(value: float) -> str:
 
 
 def print_double(value: float) -> str:
-    if not math.isnan(value):
-        return repr(value).removesuffix(".0")
-    if has_payload(value):
-        raise Unspellable("the payload of a NaN")
-    return "-nan" if math.copysign(1, value) < 0 else "nan"
+    return spell_double(value).removesuffix(".0")
 
 
 def print_value_info(info: ValueInfoProto) -> str:
@@ -74,7 +65,7 @@ def print_value_info(info: ValueInfoProto) -> str:
         name = print_name(info.name)
         return f"{print_type(info.type)} {name}" if info.type.WhichOneof("value") else name
     except Unspellable as value:
-        raise value.at(info) from None
+        raise value.at(FORMAT_NAME, info) from None
 
 
 def print_type(declared: TypeProto) -> str:
@@ -128,7 +119,7 @@ def print_tensor(tensor: TensorProto, *, is_initializer: bool = False) -> str:
             parts.append("=")
         return " ".join([*parts, _print_data(tensor)])
     except Unspellable as value:
-        raise value.at(tensor) from None
+        raise value.at(FORMAT_NAME, tensor) from None
 
 
 def _print_data(tensor: TensorProto) -> str:
@@ -179,9 +170,20 @@ def _cast(data: memoryview, typecode: Any) -> Any:
 def _print_pieces(numbers: Any) -> Iterator[str]:
     """Runs of numbers, since a string for every number at once would take gigabytes."""
     print_number: Any = {"f": print_float, "d": print_double}.get(numbers.format, str)
+    is_long = len(numbers) > _LONG_LIST
     for start in range(0, len(numbers), _PIECE):
         piece = numbers[start : start + _PIECE]
-        if numbers.format == "f" and len(numbers) > _LONG_LIST and np.isfinite(piece).all():
+        if is_long and numbers.format == "f" and np.isfinite(piece).all():
             yield write_float32s(np.asarray(piece))
+        elif is_long and numbers.itemsize <= 2:
+            padded = _spellings(numbers.format)[np.asarray(piece)]
+            yield padded.tobytes().translate(None, b"\0")[:-1].decode()
         else:
             yield ",".join(map(print_number, piece))
+
+
+@functools.cache
+def _spellings(typecode: str) -> Array:
+    """Every value of a narrow integer type, with a comma. Negative ones are indexed from the end."""
+    values = np.arange(256 ** np.dtype(typecode).itemsize).astype(typecode)
+    return np.array([f"{value}," for value in values.tolist()], bytes)

@@ -1,11 +1,6 @@
-"""Protobuf's JSON mapping, between the field table and the `json` module.
-
-Google's `json_format` is not used, because it changes values: it cannot read the largest float,
-which it writes itself, and it drops whatever is not base64 from a bytes field without a word.
-"""
+"""Fills messages from JSON, and finds the line and column of whatever does not fit."""
 
 import base64
-import functools
 import json
 import math
 import re
@@ -14,17 +9,13 @@ from typing import Any, TypeVar
 
 from google.protobuf import json_format
 
-from onnxkit._formats.floats import narrow, write_float32
-from onnxkit._formats.losses import refuse_inexact_values, refuse_unknown_fields
+from onnxkit._formats.floats import narrow
 from onnxkit._formats.source import TOO_DEEP, abridged, decode_text, pointing_at
-from onnxkit._wire import MAX_DEPTH, Field, Message, present_fields
+from onnxkit._wire import MAX_DEPTH, Field, Message
 from onnxkit._wording import suggestion
 from onnxkit.errors import ParseError
 
 _M = TypeVar("_M", bound=Message)
-_NAME = "JSON"
-_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-_LARGEST_FLOAT32 = float.fromhex("0x1.fffffep127")
 _EXPECTED = {
     "int32": "a 32-bit integer",
     "int64": "a 64-bit integer",
@@ -34,45 +25,12 @@ _EXPECTED = {
     "string": "a string",
     "bytes": "a base64 string",
 }
+_CAPITAL = re.compile("[A-Z]")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 class JsonError(ParseError, json_format.ParseError):
     """Also Google's error, because that is what code written for `onnx` catches."""
-
-
-def to_text(message: Message) -> str:
-    refuse_unknown_fields(message, _NAME)
-    refuse_inexact_values(message, _NAME)
-    return json.dumps(_to_object(message), indent=2)
-
-
-def _to_object(message: Message) -> dict[str, Any]:
-    members = {}
-    for field in present_fields(message):
-        content = getattr(message, field.name)
-        members[field.name] = (
-            [_to_value(field, item) for item in content] if field.repeated else _to_value(field, content)
-        )
-    return members
-
-
-def _to_value(field: Field[Any], value: Any) -> Any:
-    match field.kind:
-        case "message":
-            return _to_object(value)
-        case "int64" | "uint64":
-            return str(value)
-        case "bytes":
-            return base64.b64encode(value).decode()
-        case "enum":
-            return field.enum.Name(value)
-        case "float" | "double" if not math.isfinite(value):
-            return _NOT_FINITE[str(value)]
-        # The short spelling of the largest float is a little larger still, and `onnx` refuses it.
-        case "float" if abs(value) < _LARGEST_FLOAT32:
-            return float(write_float32(value))
-    return value
 
 
 class _Members(list[tuple[str, Any]]):
@@ -110,24 +68,15 @@ def _read_integer(digits: str) -> int | float:
 _DECODER = json.JSONDecoder(object_pairs_hook=_Members, parse_int=_read_integer, parse_constant=str)
 
 
-@functools.cache
-def _fields_by_key(message_class: type[Message]) -> dict[str, Field[Any]]:
-    """Each field under its own name and under its name in camel case."""
-    fields = message_class._fields
-    in_camel_case = {re.sub("_(.)", lambda match: match[1].upper(), name): fields[name] for name in fields}
-    return {**in_camel_case, **fields}
-
-
 def _fill(message: Message, members: Any, depth: int) -> None:
     class_name = type(message).__name__
     if not isinstance(members, _Members):
         raise _Misfit(f"expected an object for {class_name}, found {_describe(members)}.")
     if depth > MAX_DEPTH:
         raise _Misfit(TOO_DEEP)
-    fields = _fields_by_key(type(message))
     given = set()
     for index, (key, content) in enumerate(members):
-        field = fields.get(key)
+        field = message._fields.get(key) or _find_in_camel_case(message, key)
         if field is None:
             hint = suggestion(key[:100], message._fields)
             raise _Misfit(f"expected a field of {class_name}, found {abridged(key)}.{hint}", 2 * index)
@@ -142,6 +91,10 @@ def _fill(message: Message, members: Any, depth: int) -> None:
         except _Misfit as misfit:
             misfit.steps.insert(0, 2 * index + 1)
             raise
+
+
+def _find_in_camel_case(message: Message, key: str) -> Field[Any] | None:
+    return message._fields.get(_CAPITAL.sub(lambda match: f"_{match[0].lower()}", key))
 
 
 def _assign(message: Message, field: Field[Any], content: Any, depth: int) -> None:
@@ -185,7 +138,7 @@ def _from_value(field: Field[Any], value: Any) -> Any:
             return base64.b64decode(unpadded + "=" * (-len(unpadded) % 4), altchars="-_", validate=True)
         case "float" | "double":
             number = float(value) if field.kind == "double" else narrow(float(value))
-            if math.isinf(number) and value not in _NOT_FINITE.values():
+            if math.isinf(number) and value not in ("Infinity", "-Infinity"):
                 raise OverflowError
             return number
         case "enum" if isinstance(value, str) and value.isidentifier():
