@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from onnxkit._proto import NodeProto
+from onnxkit._wording import printable, quoted
 from onnxkit.errors import InferenceError
 
 FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature"]
@@ -37,3 +39,17 @@ class TypeMismatch(InferenceError):
 
 class BadSignature(InferenceError):
     """Raised for a fault of kind `signature`."""
+
+
+def kind_of(error: InferenceError) -> FaultKind:
+    if isinstance(error, TypeMismatch):
+        return "type"
+    return "signature" if isinstance(error, BadSignature) else "shape"
+
+
+def describe_node(node: NodeProto) -> str:
+    """`Add "/layer.0/Add"`. A node with no name goes by its first output."""
+    op_type = printable(node.op_type)
+    if node.name or not node.output:
+        return f"{op_type} {quoted(node.name)}"
+    return f"{op_type} for {quoted(node.output[0])}"

@@ -68,6 +68,11 @@ def find_rule(op_type: str, version: int, domain: str) -> Rule | None:
     return next((known for known in _rules.get((domain, op_type), ()) if known.since <= version), None)
 
 
+def has_rule(op_type: str, domain: str) -> bool:
+    _import_rules(domain)
+    return (canonical_domain(domain), op_type) in _rules
+
+
 @cache
 def _import_rules(domain: str) -> None:
     """Import a domain's modules. Those of other domains start with its name, as `com_microsoft_*` do."""

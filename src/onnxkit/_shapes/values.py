@@ -112,6 +112,8 @@ class Value(NamedTuple):
 
 NOTHING = Value(kind="unknown")
 """A value of which nothing is known, not even that it is a tensor."""
+OMITTED = Value(kind="unknown", length=0)
+"""An optional input that is left out. Rules get None in its place."""
 
 
 def sequence_of(element: Value, length: Dim = UNKNOWN) -> Value:

@@ -25,10 +25,10 @@ from onnxkit._shapes.scalars import INTEGERS
 
 
 @rule("Concat")
-def concat(*parts: Value, axis: int = 1) -> Value | None:
+def concat(*parts: Value, axis: int = 1) -> Value:
     ranked = [part.dims for part in parts if part.dims is not None]
     if not ranked:
-        return None
+        return Value()
     axis = normal_axis(axis, len(ranked[0]))
     shape = ranked[0]
     for other in ranked[1:]:

@@ -1,0 +1,95 @@
+"""The types that a model states for its values, and how far they are believed."""
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from onnxkit._proto import GraphProto, ValueInfoProto
+from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
+from onnxkit._shapes.faults import Fault, TypeMismatch
+from onnxkit._shapes.merging import reconcile
+from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.parsing import parse_dim
+from onnxkit._shapes.type_protos import read_type
+from onnxkit._shapes.values import Value
+from onnxkit._wire import RepeatedMessages, rows
+from onnxkit._wording import quoted
+from onnxkit.errors import InferenceError
+
+PLACEHOLDER = re.compile(r"unk__\d+")
+"""The names that `onnx` gives to sizes that it cannot work out."""
+
+
+class Conflict(NamedTuple):
+    """A declaration that contradicts inference."""
+
+    name: str
+    stated: Value
+    found: Value
+    of_type: bool
+    """False when only the shapes differ."""
+
+    def fault(self, path: str, subject: str) -> Fault:
+        return Fault(
+            path, "declared", f"{subject} {self.found}, but {quoted(self.name)} is declared {self.stated}"
+        )
+
+
+@dataclass
+class Declarations:
+    input_symbols: set[str]
+    overrule: bool
+    """Whether a declaration stands against an inferred expression or a contradiction, as in `onnx`."""
+    _types: dict[tuple[Hashable, bool], Value] = field(default_factory=dict)
+    _merged: dict[tuple[Value, Value], Value] = field(default_factory=dict)
+
+    def read(self, entries: RepeatedMessages[ValueInfoProto], *, named: bool) -> Iterator[tuple[str, Value]]:
+        """Each entry's name and type. Unless `named`, symbols are dropped: a function's differ by call."""
+        for index, (name, key) in enumerate(rows(entries, "name", "type")):
+            value = self._types.get((key, named))
+            if value is None:
+                value = read_type(entries[index].type, self._read_name if named else lambda _: UNKNOWN)
+                self._types[key, named] = value
+            yield name, value
+
+    def of_results(self, graph: GraphProto, *, named: bool) -> dict[str, list[Value]]:
+        """What `value_info` and the outputs say of each name."""
+        stated: dict[str, Any] = {}
+        for entries in (graph.output, graph.value_info):
+            for name, value in self.read(entries, named=named):
+                if value.kind != "unknown":
+                    stated.setdefault(name, []).append(value)
+        return stated
+
+    def _read_name(self, text: str) -> Dim:
+        if text in self.input_symbols:
+            return symbol(text)
+        if GENERATED_NAME.search(text):
+            return UNKNOWN
+        # Only our own spelling counts as a formula: to others, "batch-size" is a name.
+        dim = parse_dim(text)
+        return dim if isinstance(dim, Expr) and str(dim) == text else symbol(text)
+
+    def merge(self, name: str, found: Value, stated: Value) -> tuple[Value, Conflict | None]:
+        merged = self._merged.get((found, stated))
+        if merged is None:
+            try:
+                merged = self._merged[found, stated] = reconcile(found, stated, self._choose)
+            except InferenceError as error:
+                conflict = Conflict(name, stated, found, isinstance(error, TypeMismatch))
+                return stated if self.overrule else found, conflict
+        return merged, None
+
+    def _choose(self, found: Dim, stated: Dim) -> Dim:
+        if self.overrule:
+            return stated
+        if symbols_of(found) <= self.input_symbols:
+            return found
+        # What was found rests on data, so a number, or the user's own name for it, says more.
+        is_bare = isinstance(found, Expr) and found.atom is not None and found.atom.kind == "symbol"
+        return (
+            stated
+            if isinstance(stated, int) or (is_bare and not PLACEHOLDER.fullmatch(str(stated)))
+            else found
+        )

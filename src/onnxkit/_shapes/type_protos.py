@@ -1,0 +1,93 @@
+"""Between `Value` and `TypeProto`."""
+
+from collections.abc import Callable
+
+from onnxkit._proto import TensorShapeProto, TypeProto
+from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
+from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.values import NOTHING, Value, map_of, optional_of, sequence_of
+
+_NO_NAME = ("", "?")
+
+
+def read_type(proto: TypeProto, read_name: Callable[[str], Dim] = symbol) -> Value:
+    """The value that a type describes. `read_name` turns a `dim_param` into a dimension."""
+    match proto.WhichOneof("value"):
+        case "tensor_type":
+            return _read_tensor(proto.tensor_type, read_name)
+        case "sparse_tensor_type":
+            return _read_tensor(proto.sparse_tensor_type, read_name)._replace(kind="sparse_tensor")
+        case "sequence_type":
+            return sequence_of(read_type(proto.sequence_type.elem_type, read_name))
+        case "optional_type":
+            return optional_of(read_type(proto.optional_type.elem_type, read_name))
+        case "map_type":
+            return map_of(proto.map_type.key_type, read_type(proto.map_type.value_type, read_name))
+        case "opaque_type":
+            return Value(kind="opaque", data=(proto.opaque_type.domain, proto.opaque_type.name))
+    return NOTHING
+
+
+def _read_tensor(proto: TypeProto.Tensor | TypeProto.SparseTensor, read_name: Callable[[str], Dim]) -> Value:
+    def read(dim: TensorShapeProto.Dimension) -> Dim:
+        if dim.HasField("dim_value"):
+            return dim.dim_value if dim.dim_value >= 0 else UNKNOWN  # Some exporters write -1 for "any".
+        name = dim.dim_param
+        return read_name(name) if isinstance(name, str) and name not in _NO_NAME else UNKNOWN
+
+    return Value(proto.elem_type, tuple(map(read, proto.shape.dim)) if proto.HasField("shape") else None)
+
+
+def is_writable(value: Value) -> bool:
+    """Whether enough is known for a valid `TypeProto`."""
+    if value.element is not None:
+        return is_writable(value.element)
+    return bool(value.dtype) or value.kind == "opaque"
+
+
+def to_type_proto(value: Value) -> TypeProto:
+    proto = TypeProto()
+    if is_writable(value):
+        write_type(value, proto)
+    return proto
+
+
+def write_type(value: Value, proto: TypeProto, keep_name: Callable[[str], bool] | None = None) -> None:
+    """Update a type in place, so that its denotations stay, and the names for which `keep_name` holds."""
+    match value:
+        case Value(kind="tensor"):
+            _write_tensor(value, proto.tensor_type, keep_name)
+        case Value(kind="sparse_tensor"):
+            _write_tensor(value, proto.sparse_tensor_type, keep_name)
+        case Value(kind="sequence", element=Value() as element):
+            write_type(element, proto.sequence_type.elem_type, keep_name)
+        case Value(kind="optional", element=Value() as element):
+            write_type(element, proto.optional_type.elem_type, keep_name)
+        case Value(kind="map", element=Value() as element):
+            proto.map_type.key_type = value.dtype
+            write_type(element, proto.map_type.value_type, keep_name)
+        case Value(kind="opaque", data=(domain, name)):
+            proto.opaque_type.CopyFrom(TypeProto.Opaque(domain=domain or None, name=name or None))
+
+
+def _write_tensor(
+    value: Value, proto: TypeProto.Tensor | TypeProto.SparseTensor, keep_name: Callable[[str], bool] | None
+) -> None:
+    if value.dtype:
+        proto.elem_type = value.dtype
+    if value.dims is None:
+        return
+    proto.shape.SetInParent()
+    entries = proto.shape.dim
+    if len(entries) != len(value.dims):
+        del entries[:]
+        entries.extend(TensorShapeProto.Dimension() for _ in value.dims)
+    for entry, dim in zip(entries, value.dims, strict=True):
+        name = entry.dim_param
+        if isinstance(dim, int):
+            entry.dim_value = dim
+        elif dim is UNKNOWN:
+            if GENERATED_NAME.search(str(name)) or (entry.HasField("dim_value") and entry.dim_value >= 0):
+                entry.ClearField("value")
+        elif not (isinstance(name, str) and name not in _NO_NAME and keep_name and keep_name(name)):
+            entry.dim_param = str(dim)
