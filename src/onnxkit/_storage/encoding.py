@@ -12,16 +12,17 @@ PathOrFile: TypeAlias = StrPath | IO[bytes]
 _M = TypeVar("_M", bound=Message)
 
 BINARY = "protobuf"
+_PATH_TYPES = (str, bytes, os.PathLike)
 
 
 def is_path(file: object) -> bool:
-    return isinstance(file, str | bytes | os.PathLike)
+    return isinstance(file, _PATH_TYPES)
 
 
 def name_of(file: Any) -> str | None:
     """A path as text, or the name of a file object that has one."""
     name = file if is_path(file) else getattr(file, "name", None)
-    return os.fsdecode(name) if is_path(name) else None
+    return os.fsdecode(name) if isinstance(name, _PATH_TYPES) else None
 
 
 def path_behind(file: Any) -> str | None:

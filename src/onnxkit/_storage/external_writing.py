@@ -1,7 +1,6 @@
 """Saving a model together with its data files."""
 
 import os
-import warnings
 from collections.abc import Callable
 
 from onnxkit._proto import ModelProto, TensorProto
@@ -10,6 +9,7 @@ from onnxkit._storage.data_files import MAX_PADDING, DataFile, plan_files, refer
 from onnxkit._storage.encoding import StrPath
 from onnxkit._storage.folder import DataFolder
 from onnxkit._storage.marking import stored_size
+from onnxkit._storage.notices import warn
 from onnxkit._storage.references import (
     Fault,
     Reference,
@@ -106,8 +106,7 @@ def _warn_of_missing_data(tensors: list[TensorProto], folder: DataFolder, files:
     missing = [path for path in on_disk if path not in files and not os.path.exists(path)]
     if missing:
         others = f" and {counted(len(missing) - 1, 'other file')}" if missing[1:] else ""
-        warnings.warn(
+        warn(
             f"{folder.model_path} needs {printable(missing[0])}{others}, which it was saved without. "
-            "Copy the data there, or load the model with load_external_data=True before you save it.",
-            stacklevel=4,
+            "Copy the data there, or load the model with load_external_data=True before you save it."
         )

@@ -1,12 +1,12 @@
 """Sharing out a model's tensors among data files, as the commands do."""
 
-import warnings
 from collections.abc import Collection
 from typing import NamedTuple
 
 from onnxkit._proto import ModelProto, TensorProto
 from onnxkit._storage.data_files import aligned
 from onnxkit._storage.marking import SIZE_THRESHOLD, movable_tensors
+from onnxkit._storage.notices import warn
 from onnxkit._storage.references import external_tensors, is_external, read_entries
 from onnxkit._wire import find_all
 from onnxkit._wording import counted, human_size, quoted
@@ -36,10 +36,9 @@ def by_size(model: ModelProto, max_file_size: int | None) -> list[Shard]:
         if max_file_size and size > max_file_size:
             oversized.append(tensor)
     if max_file_size and oversized:
-        warnings.warn(
+        warn(
             f"A tensor cannot be split, so {counted(len(oversized), 'data file')} will be over "
-            f"{human_size(max_file_size)}. The first holds {quoted(oversized[0].name)}.",
-            stacklevel=4,
+            f"{human_size(max_file_size)}. The first holds {quoted(oversized[0].name)}."
         )
     return shards
 

@@ -4,7 +4,6 @@ import copy
 import functools
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from onnxkit._storage.encoding import BINARY, StrPath, choose_format
 from onnxkit._storage.external_reading import load_tensors
 from onnxkit._storage.folder import DataFolder, entry_path
 from onnxkit._storage.marking import default_location, stored_size
+from onnxkit._storage.notices import warn
 from onnxkit._storage.references import (
     Reference,
     drop_reference,
@@ -96,10 +96,9 @@ def _under_limit(model: ModelProto, shards: list[layout.Shard], target: str) -> 
         return shards
     shards = layout.by_size(model, None)
     if shards:
-        warnings.warn(
+        warn(
             f"The model takes {human_size(size)}, and onnxruntime cannot open a file over 2 GiB, "
-            f"so the weights of {target} are saved as external data.",
-            stacklevel=3,
+            f"so the weights of {target} are saved as external data."
         )
     return shards
 

@@ -1,7 +1,6 @@
 """Writing models and tensors."""
 
 import os
-import warnings
 from typing import IO, cast
 
 from onnxkit._proto import Message, ModelProto, TensorProto
@@ -16,6 +15,7 @@ from onnxkit._storage.encoding import (
     parse,
     path_behind,
 )
+from onnxkit._storage.notices import warn
 from onnxkit._wire import find_all
 from onnxkit._wording import human_size
 from onnxkit.errors import ExternalDataError
@@ -108,10 +108,9 @@ def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memo
     chunks = encode(model, format)
     size = sum(map(len, chunks))
     if format == BINARY and size > PROTOBUF_LIMIT:
-        warnings.warn(
+        warn(
             f"{name_of(file) or 'The model'} takes {human_size(size)}, and onnxruntime cannot open a file "
-            "over 2 GiB. Save with save_as_external_data=True, or run `onnxkit convert --external-data`.",
-            stacklevel=3,
+            "over 2 GiB. Save with save_as_external_data=True, or run `onnxkit convert --external-data`."
         )
     return chunks
 

@@ -1,7 +1,6 @@
 """Choosing the initializers of a weight file, and matching a file's weights to them."""
 
 import os
-import warnings
 from collections import Counter
 
 from onnxkit._proto import GraphProto, ModelProto, TensorProto
@@ -10,6 +9,7 @@ from onnxkit._storage.atomic import atomic_write, is_stream
 from onnxkit._storage.diagnosis import folder_error
 from onnxkit._storage.encoding import StrPath
 from onnxkit._storage.loading import open_model
+from onnxkit._storage.notices import warn
 from onnxkit._storage.references import drop_data, external_tensors, holds_data
 from onnxkit._storage.rewriting import with_all_data, write_model
 from onnxkit._storage.weights import npz, safetensors
@@ -41,10 +41,9 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
         if fault := data_fault(tensor):
             raise TensorError(f"{describe(tensor.name)} {fault}.")
     if left_out:
-        warnings.warn(
+        warn(
             f"{path} can hold only dense tensors of numbers, so it leaves out "
-            f"{counted(len(left_out), 'initializer')}: {', '.join(map(quoted, left_out))}.",
-            stacklevel=2,
+            f"{counted(len(left_out), 'initializer')}: {', '.join(map(quoted, left_out))}."
         )
     with atomic_write(path) as file:
         write(file, weights)

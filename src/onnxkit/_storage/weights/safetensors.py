@@ -69,7 +69,7 @@ class Reader:
         self._path = path
         data = read_file(path, mapped=True)
         start = 8 + int.from_bytes(data[:8], "little")
-        if data[8:9] != b"{" or start > _MAX_HEADER:
+        if bytes(data[8:9]) != b"{" or start > _MAX_HEADER:
             fault = identify(bytes(data[:HEAD_SIZE]), "a safetensors file") if data else "is empty."
             raise DecodeError(f"{path} {fault or 'is not a safetensors file.'}")
         self._require(start, len(data), "its header")

@@ -1,0 +1,127 @@
+"""A full disk, a failed call or a kill, at every step of a save."""
+
+import errno
+import itertools
+import os
+import signal
+
+import pytest
+from support.stored import as_bytes, contents, held, listing, run_python, saved, stored, weights
+
+import onnxkit
+
+# The sizes differ, so that the old model on the new data is wrong, and the reverse too.
+OLD, NEW = weights(0, [2048, 300, 5000]), weights(1, [5000, 2048, 300_000])
+LAYOUTS = {"inline": {}, "one file": {"location": "data"}, "many files": {"all_tensors_to_one_file": False}}
+STEPS = ("replace", "link", "fsync")
+
+every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+
+
+def break_steps(patch, fails, error):
+    """Raise `error` in place of each step of a save whose number `fails`."""
+    numbers = itertools.count()
+
+    def breakable(function):
+        def call(*arguments, **options):
+            if fails(next(numbers)):
+                raise error
+            return function(*arguments, **options)
+
+        return call
+
+    for name in STEPS:
+        patch.setattr(os, name, breakable(getattr(os, name)))
+    return numbers
+
+
+@every_layout
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), KeyboardInterrupt()], ids=repr)
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_failure_at_any_step(tmp_path, layout, error, lasting):
+    for step in itertools.count():
+        (folder := tmp_path / str(step)).mkdir()
+        path = saved(folder / "model.onnx", OLD, **layout)
+        before = contents(folder)
+        with pytest.MonkeyPatch.context() as patch:
+            numbers = break_steps(patch, step.__le__ if lasting else step.__eq__, error)
+            try:
+                saved(path, NEW, **layout)
+            except type(error):
+                assert stored(path) in (as_bytes(OLD), as_bytes(NEW))
+                if isinstance(error, OSError) and not lasting:
+                    assert contents(folder) == before
+            else:
+                assert stored(path) == as_bytes(NEW)
+        if next(numbers) <= step:
+            break
+    assert step >= 2
+
+
+@every_layout
+def test_a_kill_at_any_step(tmp_path, layout):
+    code = f"""
+        import itertools, os, signal, sys, onnxkit
+        model, steps = onnxkit.load(sys.argv[1]), itertools.count()
+        def kill_at_the_step(event, arguments):
+            if event in ("os.rename", "os.link", "os.remove") and next(steps) == int(sys.argv[3]):
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.addaudithook(kill_at_the_step)
+        sys.dont_write_bytecode = True
+        onnxkit.save(model, sys.argv[2], save_as_external_data={bool(layout)}, **{layout})
+    """
+    new = saved(tmp_path / "new.onnx", NEW)
+    for step in itertools.count():
+        (folder := tmp_path / str(step)).mkdir()
+        path = saved(folder / "model.onnx", OLD, **layout)
+        names = listing(folder)
+        status = run_python(code, new, path, str(step)).returncode
+        assert held(onnxkit.load(path)) in (as_bytes(OLD), as_bytes(NEW))
+        if status != -signal.SIGKILL:
+            break
+        survivor = held(onnxkit.load(path))
+        onnxkit.save(onnxkit.load(path, load_external_data=False), path)
+        assert held(onnxkit.load(path)) == survivor
+        saved(path, NEW, **layout)
+        assert listing(folder) == names
+    assert status == 0 < step
+
+
+@every_layout
+@pytest.mark.parametrize("killed", [False, True])
+def test_running_out_of_space_in_the_middle_of_a_write(tmp_path, layout, killed):
+    code = f"""
+        import resource, signal, sys, onnxkit
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {killed} else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+        onnxkit.save(onnxkit.load(sys.argv[1]), sys.argv[2], save_as_external_data={bool(layout)}, **{layout})
+    """
+    new, path = saved(tmp_path / "new.onnx", NEW), saved(tmp_path / "model.onnx", OLD, **layout)
+    before = contents(tmp_path)
+    result = run_python(code, new, path)
+    if killed:
+        assert result.returncode == -signal.SIGXFSZ
+        assert before.items() <= contents(tmp_path).items()
+    else:
+        assert b"File too large" in result.stderr
+        assert contents(tmp_path) == before
+
+
+def test_a_file_system_without_hard_links(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    path = saved(tmp_path / "model.onnx", OLD, location="data")
+    monkeypatch.setattr(os, "link", refuse)
+    assert stored(saved(path, NEW, location="data")) == as_bytes(NEW)
+    assert listing(tmp_path) == ["data", "model.onnx"]
+
+
+@every_layout
+def test_files_reach_the_disk_before_they_replace_others(tmp_path, monkeypatch, layout):
+    path = saved(tmp_path / "model.onnx", OLD, **layout)
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    saved(path, NEW, **layout)
+    assert {file.stat().st_ino for file in tmp_path.iterdir()} <= synced
