@@ -63,7 +63,7 @@ def test_the_lowest_version_is_accepted_and_the_one_below_is_refused(needed, cha
 def test_a_refusal_lists_each_kind_once_with_its_place():
     model = relu_model()
     model.functions.add(name="f")
-    model.graph.node.extend([branch(cast(TensorProto.INT4)), cast(TensorProto.INT4)])
+    model.graph.node.extend([branch(cast(TensorProto.INT4)), branch(cast(TensorProto.INT4))])
     with pytest.raises(ConvertError) as refusal:
         set_ir_version(model, 7)
     assert str(refusal.value).splitlines() == [
