@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from onnxkit._graph import opset_versions
 from onnxkit._proto import ModelProto
-from onnxkit._shapes.constants import read_constant
 from onnxkit._shapes.engine import Engine, Options
-from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
+from onnxkit._shapes.expr import UNKNOWN, symbol
 from onnxkit._shapes.merging import forget
 from onnxkit._shapes.results import Analysis, TypedScope, Values
-from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import Value
-from onnxkit._wire import rows
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
 
 _FIRST_IR_WITH_DEFAULTS = 4
+_IR_WITHOUT_IMPORTS = (1, 2)
 
 
 def analyze(
@@ -30,6 +28,7 @@ def analyze(
     use_declared: bool = True,
     as_onnx: bool = False,
     check_types: bool = True,
+    skip: Collection[str] = (),
 ) -> Analysis:
     """Infer every value of a model, without changing it. A faulty model gives faults, not an exception.
 
@@ -42,50 +41,32 @@ def analyze(
         as_onnx: Believe what `onnx` believes: an initializer that an input may override, and
             declarations over inferred expressions.
         check_types: Whether a broken type constraint is a fault, which leaves the outputs unknown.
+        skip: The paths of nodes, initializers and declarations that are known to be broken. Their
+            values are unknown, and they give no fault.
     """
-    engine = Engine(Options(use_declared, as_onnx, check_types, model_path), model.functions)
-    scope = TypedScope(model.graph, "graph", Values())
+    constant_defaults = as_onnx or model.ir_version < _FIRST_IR_WITH_DEFAULTS
+    options = Options(use_declared, as_onnx, check_types, constant_defaults, model_path, sizes or {}, skip)
+    engine = Engine(options, model.functions)
+    declared = [engine.declarations.read_input(entry.type) for entry in model.graph.input]
     unnamed: set[str] = set()
-    inputs = _read_inputs(engine, model, scope, sizes or {}, unnamed)
-    versions = opset_versions(model) or ({"": 1} if model.ir_version in (1, 2) else {})
-    engine.infer_graph(scope, model.graph, engine.imports(versions), inputs, check_shapes=True)
+    inputs = [_with_symbols(value, f"input[{index}]", unnamed) for index, value in enumerate(declared)]
+    versions = opset_versions(model) or ({"": 1} if model.ir_version in _IR_WITHOUT_IMPORTS else {})
+    scope = engine.infer_graph(
+        TypedScope(model.graph, "graph", Values()), model.graph, engine.imports(versions), inputs
+    )
     if unnamed:
         _forget_everywhere(scope, unnamed)
     return Analysis(scope, frozenset(engine.declarations.input_symbols))
 
 
-def _read_inputs(
-    engine: Engine, model: ModelProto, scope: TypedScope, sizes: Mapping[str, int], unnamed: set[str]
-) -> list[Value]:
-    def read_name(name: str) -> Dim:
-        engine.declarations.input_symbols.add(name)
-        return sizes.get(name, symbol(name))
-
-    def identified(dim: Dim, name: str) -> Dim:
-        """An unnamed size gets a symbol for the time being, so that it can cancel in a Reshape."""
-        if dim is not UNKNOWN:
-            return dim
-        unnamed.add(name)
-        return symbol(name)
-
-    graph = model.graph
-    defaults = {name: index for index, (name,) in enumerate(rows(graph.initializer, "name"))}
-    trusts_defaults = engine.options.as_onnx or model.ir_version < _FIRST_IR_WITH_DEFAULTS
-    inputs = []
-    for index, entry in enumerate(graph.input):
-        value = read_type(entry.type, read_name)
-        if entry.name in defaults:
-            default = read_constant(graph.initializer[defaults[entry.name]], engine.options.model_path)
-            merged, conflict = engine.declarations.merge(entry.name, default, value)
-            if conflict:
-                scope.faults.append(conflict.fault(f"graph.input[{index}]", "has an initializer of"))
-            elif trusts_defaults or value.kind == "unknown":
-                value = merged
-        if value.dims is not None:
-            dims = (identified(dim, f"input[{index}].shape[{axis}]") for axis, dim in enumerate(value.dims))
-            value = value._replace(dims=tuple(dims))
-        inputs.append(value)
-    return inputs
+def _with_symbols(value: Value, label: str, unnamed: set[str]) -> Value:
+    """An unnamed size of an input gets a symbol for the time being, so that it can cancel in a Reshape."""
+    if value.dims is None:
+        return value
+    names = {axis: f"{label}.shape[{axis}]" for axis, dim in enumerate(value.dims) if dim is UNKNOWN}
+    unnamed.update(names.values())
+    dims = (symbol(names[axis]) if axis in names else dim for axis, dim in enumerate(value.dims))
+    return value._replace(dims=tuple(dims))
 
 
 def _forget_everywhere(top: TypedScope, names: set[str]) -> None:

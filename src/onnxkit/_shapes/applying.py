@@ -110,12 +110,14 @@ class Application:
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 arguments += inputs[len(arguments) :]
             elif parameter.kind is Parameter.VAR_KEYWORD:
-                keywords |= {
-                    other: self._attribute(other) for other in self.attributes if other not in keywords
-                }
+                known = [*(self.schema.defaults if self.schema else ()), *self.attributes]
+                keywords |= {other: self._attribute(other) for other in known if other not in rule.parameters}
             elif parameter.kind is not Parameter.KEYWORD_ONLY:
                 given = inputs[len(arguments)] if len(arguments) < len(inputs) else None
-                arguments.append(self._attribute_as_input(name) if given is None else given)
+                given = self._attribute_as_input(name) if given is None else given
+                if given is None and parameter.annotation in (Value, "Value"):
+                    raise BadSignature(f"lacks its input {quoted(name)}")
+                arguments.append(given)
             elif name == "node":
                 keywords[name] = self.node
             elif (value := self._attribute(name)) is not None:

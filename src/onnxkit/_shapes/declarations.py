@@ -1,11 +1,12 @@
 """The types that a model states for its values, and how far they are believed."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from onnxkit._proto import GraphProto, ValueInfoProto
+from onnxkit._proto import TypeProto, ValueInfoProto
+from onnxkit._shapes.dims import substitute
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
 from onnxkit._shapes.faults import Fault, TypeMismatch
 from onnxkit._shapes.merging import reconcile
@@ -38,9 +39,10 @@ class Conflict(NamedTuple):
 
 @dataclass
 class Declarations:
-    input_symbols: set[str]
+    sizes: Mapping[str, int]
     overrule: bool
     """Whether a declaration stands against an inferred expression or a contradiction, as in `onnx`."""
+    input_symbols: set[str] = field(default_factory=set)
     _types: dict[tuple[Hashable, bool], Value] = field(default_factory=dict)
     _merged: dict[tuple[Value, Value], Value] = field(default_factory=dict)
 
@@ -53,23 +55,23 @@ class Declarations:
                 self._types[key, named] = value
             yield name, value
 
-    def of_results(self, graph: GraphProto, *, named: bool) -> dict[str, list[Value]]:
-        """What `value_info` and the outputs say of each name."""
-        stated: dict[str, Any] = {}
-        for entries in (graph.output, graph.value_info):
-            for name, value in self.read(entries, named=named):
-                if value.kind != "unknown":
-                    stated.setdefault(name, []).append(value)
-        return stated
+    def read_input(self, proto: TypeProto) -> Value:
+        """The type of an input of the model, whose every name is a symbol, however it is spelt."""
+
+        def read_name(name: str) -> Dim:
+            self.input_symbols.add(name)
+            return self.sizes.get(name, symbol(name))
+
+        return read_type(proto, read_name)
 
     def _read_name(self, text: str) -> Dim:
         if text in self.input_symbols:
-            return symbol(text)
+            return self.sizes.get(text, symbol(text))
         if GENERATED_NAME.search(text):
             return UNKNOWN
         # Only our own spelling counts as a formula: to others, "batch-size" is a name.
         dim = parse_dim(text)
-        return dim if isinstance(dim, Expr) and str(dim) == text else symbol(text)
+        return substitute(dim if isinstance(dim, Expr) and str(dim) == text else symbol(text), self.sizes)
 
     def merge(self, name: str, found: Value, stated: Value) -> tuple[Value, Conflict | None]:
         merged = self._merged.get((found, stated))
@@ -88,8 +90,5 @@ class Declarations:
             return found
         # What was found rests on data, so a number, or the user's own name for it, says more.
         is_bare = isinstance(found, Expr) and found.atom is not None and found.atom.kind == "symbol"
-        return (
-            stated
-            if isinstance(stated, int) or (is_bare and not PLACEHOLDER.fullmatch(str(stated)))
-            else found
-        )
+        is_named = is_bare and not PLACEHOLDER.fullmatch(str(stated))
+        return stated if isinstance(stated, int) or is_named else found

@@ -120,12 +120,6 @@ def _substitute_atom(atom: Atom, sizes: Mapping[str, Dim]) -> Dim:
     return reduce(minimum if atom.kind == "min" else broadcast_dim, operands)
 
 
-def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int | None:
-    """The number that `dim` comes to, or None when it is unknown or a symbol has no size."""
-    result = substitute(dim, sizes)
-    return result if isinstance(result, int) else None
-
-
 def format_shape(shape: Iterable[Dim]) -> str:
     """`[batch, 2*n, ?]`."""
     return printable(f"[{', '.join(map(str, shape))}]")

@@ -7,7 +7,7 @@ from onnxkit._proto import NodeProto
 from onnxkit._wording import printable, quoted
 from onnxkit.errors import InferenceError
 
-FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature"]
+FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature", "import"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Fault:
     - `declared`: the type that the model states for a value contradicts the inferred one.
     - `tolerated`: the node breaks the specification, but onnxruntime runs it.
     - `signature`: an input or attribute is missing or of the wrong sort, or a function calls itself.
+    - `import`: the node's domain has no opset import.
     """
 
     path: str

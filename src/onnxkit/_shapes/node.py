@@ -21,7 +21,7 @@ class Symbols:
     """The names that the inputs use."""
     generated: list[str] = field(default_factory=list)
     seen_as_sizes: set[Dim] = field(default_factory=set)
-    """Expressions that were read from a shape, and so are not negative even if, like `n - 2`, they look it."""
+    """Expressions that were read from a shape, and so are not negative, though `n - 2` might seem so."""
     _next: int = 0
 
     def new(self, op_type: str) -> Dim:

@@ -2,11 +2,11 @@
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
 
-from onnxkit._shapes.dims import maximum, minimum
-from onnxkit._shapes.expr import MAX_TEXT, Dim, symbol
+from onnxkit._shapes.dims import maximum, minimum, substitute
+from onnxkit._shapes.expr import MAX_TEXT, Dim, symbol, symbols_of
 
 _Binary = Callable[[Dim, Dim], Dim]
 _OPERATORS: dict[type[ast.operator], _Binary] = {
@@ -28,6 +28,16 @@ def parse_dim(text: str) -> Dim:
         return _build(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
         return symbol(text)
+
+
+def evaluate(dim: Dim | str, sizes: Mapping[str, int]) -> int | None:
+    """The number that a dimension or a `dim_param` comes to, or None if the sizes do not decide it."""
+    if isinstance(dim, str):
+        dim = symbol(dim)
+    # A name may itself be a formula, as those of the inputs of a model that was cut from another are.
+    spelt = {name: substitute(parse_dim(name), sizes) for name in symbols_of(dim) if name not in sizes}
+    result = substitute(dim, {**spelt, **sizes})
+    return result if isinstance(result, int) else None
 
 
 def _build(tree: ast.expr) -> Dim:

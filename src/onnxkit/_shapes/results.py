@@ -62,7 +62,7 @@ class TypedScope:
 class Analysis:
     graph: TypedScope
     """The main graph."""
-    input_symbols: frozenset[str]
+    input_symbols: frozenset[str] = frozenset()
     """The names of the inputs' dimensions."""
 
     @cached_property
@@ -72,6 +72,6 @@ class Analysis:
         live = set(self.graph.walk(dead=False))
         for scope in self.graph.walk():
             for fault in scope.faults:
-                if scope in live or fault.kind in ("type", "signature"):
+                if scope in live or fault.kind in ("type", "signature", "import"):
                     distinct.setdefault((fault.path, fault.kind), fault)
         return list(distinct.values())

@@ -67,7 +67,7 @@ def _equal(node: Node, left: Dim, right: Dim) -> Dim:
 def _power(base: Dim, exponent: Dim) -> Dim:
     if not (isinstance(exponent, int) and 0 <= exponent < 64):
         return UNKNOWN
-    return math.prod([base] * exponent)  # type: ignore[type-var]
+    return math.prod([base] * exponent)
 
 
 _ON_WHOLE_NUMBERS: Mapping[str, Callable[[Node, Dim, Dim], Dim]] = {

@@ -21,15 +21,15 @@ class Subgraph:
     _infer: Callable[[Sequence[Value], bool], TypedScope]
     scope: TypedScope | None = None
 
-    def run(self, inputs: Sequence[Value] = (), *, check_shapes: bool = True) -> list[Value]:
-        """The outputs for these inputs. Unless `check_shapes`, the inputs' declared shapes may differ."""
-        self.scope = self._infer(inputs, check_shapes)
+    def run(self, inputs: Sequence[Value] = (), *, carried: bool = False) -> list[Value]:
+        """The outputs for these inputs. Those `carried` round a loop may outgrow their declared shapes."""
+        self.scope = self._infer(inputs, carried)
         return list(self.scope.outputs)
 
-    def repeat(self, inputs: Sequence[Value], *, check_shapes: bool = True) -> list[Value]:
+    def repeat(self, inputs: Sequence[Value], *, carried: bool = False) -> list[Value]:
         """`run` for a body that is run many times, in each of which its new symbols mean another size."""
         before = len(self._symbols.generated)
-        outputs = self.run(inputs, check_shapes=check_shapes)
+        outputs = self.run(inputs, carried=carried)
         passing = set(self._symbols.generated[before:])
         return [forget(output, passing) for output in outputs]
 

@@ -63,14 +63,14 @@ class Visit:
             self._add_subgraph(f"{name}[{item}]", graph, f"attribute[{position}].graphs[{item}]")
 
     def _add_subgraph(self, name: str, graph: GraphProto, place: str) -> None:
-        def infer(inputs: Sequence[Value], check_shapes: bool) -> TypedScope:
+        def infer(inputs: Sequence[Value], carried: bool) -> TypedScope:
             inner = TypedScope(
                 graph, f"{self.path}.{place}", Values(self.scope.values), self.scope.attributes
             )
             if self.engine.is_too_deep:
                 inner.outputs = [NOTHING] * len(graph.output)
                 return inner
-            return self.engine.infer_graph(inner, graph, self.imports, inputs, check_shapes)
+            return self.engine.infer_graph(inner, graph, self.imports, inputs, carried=carried)
 
         self.reusable = False
         self.subgraphs[name] = Subgraph(graph, self.engine.depth, self.engine.symbols, infer)
@@ -81,6 +81,10 @@ class Visit:
         except InferenceError as error:
             self._report(kind_of(error), str(error))
             results = []
+        return self.finish(results)
+
+    def finish(self, results: list[Value]) -> list[Value]:
+        """Infer the subgraphs that no rule ran, and give each output of the node a value."""
         for name, subgraph in self.subgraphs.items():
             if subgraph.scope is None:
                 subgraph.run()
@@ -93,7 +97,8 @@ class Visit:
         op_type, domain = self.node.op_type, canonical_domain(self.node.domain)
         version = self.imports.versions.get(domain)
         if version is None:
-            raise BadSignature(f"is of the domain {quoted(domain or 'ai.onnx')}, which is not imported")
+            self._report("import", f"is of the domain {quoted(domain or 'ai.onnx')}, which is not imported")
+            return []
         schema = schema or find_schema(op_type, version, domain)
         rule = find_rule(op_type, version, domain)
         if schema is None and schema_history(op_type, domain):

@@ -155,13 +155,13 @@ def _settle(body: Subgraph, heads: list[Value], initial: Sequence[Value]) -> tup
     """Weaken the carried values until they hold in every iteration. Gives those, and the body's outputs."""
     carried = list(initial)
     for _ in range(_MAX_PASSES if body.depth <= _MAX_DEPTH_OF_PASSES else 0):
-        results = body.repeat([*heads, *carried], check_shapes=False)
+        results = body.repeat([*heads, *carried], carried=True)
         weakened = [_next_state(index, state, results[1 + index]) for index, state in enumerate(carried)]
         if weakened == carried:
             return carried, results
         carried = weakened
     carried = list(map(type_only, carried))
-    return carried, body.repeat([*heads, *carried], check_shapes=False)
+    return carried, body.repeat([*heads, *carried], carried=True)
 
 
 def _next_state(index: int, before: Value, after: Value) -> Value:

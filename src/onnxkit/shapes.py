@@ -1,0 +1,23 @@
+"""Symbolic dimensions, and the means to give inference a rule for an operator of your own."""
+
+from onnxkit._shapes import UNKNOWN, Coverage, Dim, Fault, Loss, Value, evaluate
+from onnxkit._shapes.checks import agree, broadcast
+from onnxkit._shapes.dims import maximum, minimum
+from onnxkit._shapes.node import Node
+from onnxkit._shapes.registry import rule
+
+__all__ = [
+    "UNKNOWN",
+    "Coverage",
+    "Dim",
+    "Fault",
+    "Loss",
+    "Node",
+    "Value",
+    "agree",
+    "broadcast",
+    "evaluate",
+    "maximum",
+    "minimum",
+    "rule",
+]
