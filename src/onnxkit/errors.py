@@ -10,6 +10,11 @@ class OnnxkitError(Exception):
 class DecodeError(OnnxkitError, _protobuf.DecodeError):
     """The bytes are not the message that was asked for."""
 
+    truncated: bool = False
+    """The input ends too early, and is sound as far as it goes."""
+    detail: str = ""
+    """The place and the cause alone, for binary input."""
+
 
 class EncodeError(OnnxkitError, _protobuf.EncodeError, ValueError):
     """The message cannot be written in the format that was asked for."""
@@ -29,6 +34,9 @@ class FileChangedError(OnnxkitError, OSError):
 
 class ValidationError(OnnxkitError):
     """The model breaks a rule of the ONNX specification."""
+
+    code: str | None = None
+    """The code that the `onnx` package gives this kind of fault, if it has one."""
 
 
 class ExternalDataError(ValidationError, ValueError):

@@ -41,10 +41,10 @@ def make_node(
         for key in sorted(kwargs):
             if (value := kwargs[key]) is not None:
                 attributes.append(infer_attribute(key, value))
-    node = NodeProto(input=inputs, output=outputs, op_type=op_type, attribute=attributes, domain=domain)
+    node = NodeProto(input=inputs, output=outputs, name=name or None, op_type=op_type, attribute=attributes)
     # Each keyword slows the call above, even when it is None.
-    if name:
-        node.name = name
+    if domain is not None:
+        node.domain = domain
     if overload is not None:
         node.overload = overload
     if doc_string:

@@ -115,9 +115,6 @@ def view_numbers(numbers: Repeated[int] | Repeated[float]) -> memoryview:
     floats and doubles are not copied.
     """
 
-def iter_numbers(numbers: Repeated[int] | Repeated[float], count: int) -> Iterator[memoryview]:
-    """`view_numbers` in pieces of `count` items, each decoded only when it is asked for."""
-
 def adopt_numbers(numbers: Repeated[int] | Repeated[float], data: _Bytes) -> None:
     """The reverse of `view_numbers`: replace the items, without a copy."""
 
@@ -135,6 +132,9 @@ def find_all(root: Message, cls: type[_M], having: str | None = None) -> list[_M
 
 def find_unknown(root: Message) -> list[Message]:
     """Every message at or below `root` that has unknown fields."""
+
+def find_malformed_text(root: Message) -> list[Message]:
+    """Every message at or below `root` that has a string which is not UTF-8."""
 
 def path_of(message: Message) -> str:
     """Where a message is below its root, which must be alive: `graph.node[41].attribute[0].g`."""

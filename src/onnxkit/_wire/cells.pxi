@@ -1,4 +1,10 @@
+# Spares `Message.__cinit__` a look-up by name.
+cdef ClassInfo* latest_class = NULL
+
+
 cdef inline Message new_message(ClassInfo* info):
+    global latest_class
+    latest_class = info
     return <Message>instantiate(<object>info.cls, ())
 
 
@@ -49,6 +55,7 @@ cdef int index_records(Message message) except -1:
                 cell.start = at
             elif cell.start + cell.size != at:
                 message.scattered |= field.bit
+            records += skip_run(&after, end, record.tag)
             cell.size = after - cell.start
         else:
             cell = &message.cells[field.index]
@@ -244,18 +251,22 @@ cdef inline int set_scalar(Message message, FieldInfo* field, object value) exce
     return 0
 
 
-cdef int initialize(Message message, dict fields) except -1:
+cdef int initialize(Message message, dict fields, int dict_levels) except -1:
     for name, value in fields.items():
-        initialize_field(message, field_named(message.info, name), value)
+        initialize_field(message, field_named(message.info, name), value, dict_levels)
     return 0
 
 
-cdef inline int initialize_field(Message message, FieldInfo* field, object value) except -1:
+cdef inline int initialize_field(Message message, FieldInfo* field, object value, int dict_levels) except -1:
     if value is None:
         return 0
     if not holds_child(field):
         return set_scalar(message, field, value)
-    cdef Part content = staged(field, value, True) if field.repeated else message_from(field, value, True)
+    cdef Part content
+    if field.repeated:
+        content = staged(field, value, dict_levels)
+    else:
+        content = message_from(field, value, dict_levels)
     open_message(message)
     touch(message)
     cdef Cell* cell = &message.cells[field.index]
@@ -270,24 +281,15 @@ cdef inline int initialize_field(Message message, FieldInfo* field, object value
     return 0
 
 
-cdef Message message_from(FieldInfo* field, object value, bint allow_dict):
-    """A new message for a field: a copy of `value`, or one made from a dict of fields."""
+cdef Message message_from(FieldInfo* field, object value, int dict_levels):
+    """A new message for a field: a copy of `value`, or one made from dicts, if so many levels are allowed."""
     if isinstance(value, Message) and (<Message>value).info == field.target:
         return copy_message(<Message>value, 0)
-    if not (allow_dict and isinstance(value, dict)):
+    if not (dict_levels and isinstance(value, dict)):
         raise wrong_class(label(field), field.target, value)
     cdef Message message = new_message(field.target)
-    Py_EnterRecursiveCall(" while building a message from dicts")
-    try:
-        initialize(message, dict(value))
-    finally:
-        Py_LeaveRecursiveCall()
+    initialize(message, dict(value), dict_levels - 1)
     return message
-
-
-cdef extern from "Python.h":
-    int Py_EnterRecursiveCall(const char* where) except -1
-    void Py_LeaveRecursiveCall()
 
 
 cdef object wrong_class(str taker, ClassInfo* expected, object value):

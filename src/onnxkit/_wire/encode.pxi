@@ -3,7 +3,7 @@
 
 cdef enum:
     SCRATCH = 4096
-    WORTH_LENDING = 32768
+    WORTH_LENDING = 2048
 
 
 cdef struct Writer:

@@ -105,15 +105,18 @@ cdef class Layout:
 
 cdef extern from *:
     """
-    /* Python gives every class to the garbage collector, which triples the time of a large walk.
-       Messages form no cycles. This must run before the class has an instance. */
-    static void exempt_from_gc(PyObject* cls) {
+    /* Two things that a class statement cannot ask for. Both must be set before there is an instance. */
+    static void tune_class(PyObject* cls, void* constructor) {
         PyTypeObject* type = (PyTypeObject*)cls;
+        type->tp_vectorcall = (vectorcallfunc)constructor;
+        Py_TYPE(cls)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+        /* Messages form no cycles, and the garbage collector would triple the time of a large walk. */
         type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
         type->tp_free = PyObject_Free;
     }
     """
-    void exempt_from_gc(object cls)
+    void tune_class(object cls, void* constructor)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
 
 
 # The C structures point at each other without counting references, so classes live for ever.
@@ -141,7 +144,7 @@ def declare(cls, fields):
     info.bit = (<uint64_t>1) << len(declared)
     info.cls, info.by_name = <PyObject*>cls, <PyObject*>by_name
     declared.append((cls, layout, by_name))
-    exempt_from_gc(cls)
+    tune_class(cls, <void*>construct)
     cls._layout, cls._fields = layout, dict(by_name)
 
 
@@ -174,8 +177,8 @@ cdef inline bint is_member(FieldInfo* field, int64_t value) noexcept:
 
 
 cdef FieldInfo* field_named(ClassInfo* info, object name) except NULL:
-    field = (<dict>info.by_name).get(name)
-    if field is not None:
+    cdef PyObject* field = PyDict_GetItem(<object>info.by_name, name)
+    if field:
         return &(<Field>field).info
     if isinstance(name, bytes):
         return field_named(info, name.decode())

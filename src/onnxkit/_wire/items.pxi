@@ -66,6 +66,10 @@ cdef int decode_items(Repeated items) except -1:
     reserve(items, count)
     if field.kind == MESSAGE:
         items.block = <Cell*>allocate(count * sizeof(Cell))
+    if field.wire_type == VARINT and count > LONG:
+        reread_record(cursor.at, cursor.end, &item)
+        if is_packed(field, &item) and item.payload + item.value == cursor.end:
+            return unpack_varints(items, item.payload, cursor.end, count)
     for i in range(count):
         if not next_item(&cursor, &item):
             raise_changed()
@@ -76,6 +80,24 @@ cdef int decode_items(Repeated items) except -1:
             push_text(items, text_object(field.kind, item.payload, item.value))
         else:
             push_number(items, item.value)
+    return 0
+
+
+cdef int unpack_varints(Repeated numbers, const uint8_t* at, const uint8_t* end, Py_ssize_t count) except -1:
+    """The integer weights of a tensor, in a loop that does nothing else."""
+    cdef uint8_t* into = numbers.items
+    cdef bint narrow = numbers.field.width == 4
+    cdef Record item
+    cdef Py_ssize_t i
+    for i in range(count):
+        at = read_varint(at, end, &item)
+        if not at:
+            raise_changed()
+        if narrow:
+            (<uint32_t*>into)[i] = item.value
+        else:
+            (<uint64_t*>into)[i] = item.value
+    numbers.length = numbers.gap = count
     return 0
 
 
@@ -177,12 +199,12 @@ cdef inline int make_room(Repeated items, Py_ssize_t index, Py_ssize_t extra) ex
     return 0
 
 
-cdef inline object insert_value(Repeated items, Py_ssize_t index, object value, bint allow_dict=False):
+cdef inline object insert_value(Repeated items, Py_ssize_t index, object value, int dict_levels=0):
     """Check `value` and insert it. That may run any code, so the list is looked at only afterwards."""
     cdef FieldInfo* field = items.field
     cdef uint64_t bits
     if field.kind == MESSAGE:
-        value = message_from(field, value, allow_dict)
+        value = message_from(field, value, dict_levels)
         make_room(items, index, 1)
         push_message(items, <Message>value)
     elif field.wire_type == DELIMITED:
@@ -217,7 +239,7 @@ cdef int remove_items(Repeated items, Py_ssize_t start, Py_ssize_t stop) except 
     return 0
 
 
-cdef Repeated staged(FieldInfo* field, object values, bint allow_dict=False):
+cdef Repeated staged(FieldInfo* field, object values, int dict_levels=0):
     """Check `values` into a list of their own, so that a bad one leaves the real list as it was."""
     cdef Repeated items = new_list(field)
     items.dirty = True
@@ -229,7 +251,7 @@ cdef Repeated staged(FieldInfo* field, object values, bint allow_dict=False):
     elif is_array(values):
         values = values.tolist()
     for value in values:
-        insert_value(items, PY_SSIZE_T_MAX, value, allow_dict)
+        insert_value(items, PY_SSIZE_T_MAX, value, dict_levels)
     return items
 
 

@@ -6,10 +6,11 @@ cdef class Message(Part):
     cdef uint32_t scattered  # fields whose records are not all in one place
 
     def __cinit__(self):
-        self.info = class_info(type(self))
+        cdef bint is_latest = latest_class != NULL and latest_class.cls == <PyObject*>type(self)
+        self.info = latest_class if is_latest else class_info(type(self))
 
     def __init__(self, /, **fields):
-        initialize(self, fields)
+        initialize(self, fields, DEPTH_LIMIT)
 
     def __dealloc__(self):
         if self.parent:
@@ -103,6 +104,17 @@ cdef class Message(Part):
         if (operator != Py_EQ and operator != Py_NE) or not isinstance(other, Message):
             return NotImplemented
         return messages_equal(self, <Message>other, 0) == (operator == Py_EQ)
+
+
+cdef object construct(object cls, PyObject** arguments, size_t positional, PyObject* names):
+    """`cls(**fields)` by the vectorcall protocol, which builds no dict."""
+    if PyVectorcall_NARGS(positional):
+        raise TypeError(f"{cls.__qualname__}() takes its fields as keywords")
+    cdef Message message = new_message(class_info(cls))
+    cdef Py_ssize_t i
+    for i in range(len(<tuple>names) if names else 0):
+        initialize_field(message, field_named(message.info, (<tuple>names)[i]), <object>arguments[i], DEPTH_LIMIT)
+    return message
 
 
 cdef uint32_t oneof_members(ClassInfo* info, object name) except? 0:

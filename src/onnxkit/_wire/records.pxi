@@ -59,13 +59,13 @@ cdef inline const uint8_t* read_record(
 ) noexcept:
     """Read the record at `at`, which is before `end`."""
     cdef int wire_type = at[0] & 7
-    # Nearly every record of a graph has a one-byte tag and a one-byte size or value.
-    if end - at >= 2 and 8 <= at[0] < 0x80 and at[1] < 0x80:
+    # Nearly every record of a graph has a one-byte tag, and a number or a one-byte size.
+    if end - at >= 2 and 8 <= at[0] < 0x80:
         record.tag, record.value, record.payload = at[0], at[1], at + 2
-        if wire_type == VARINT:
-            return at + 2
-        if wire_type == DELIMITED and at[1] <= end - at - 2:
+        if wire_type == DELIMITED and at[1] < 0x80 and at[1] <= end - at - 2:
             return at + 2 + at[1]
+        if wire_type == VARINT or wire_type == FIXED32:
+            return read_number(at + 1, end, wire_type, record)
     at = read_any_record(at, end, record, depth)
     return fail(record, BAD_GROUP) if at and wire_type == GROUP_END else at
 
@@ -121,6 +121,28 @@ cdef inline const uint8_t* reread_record(const uint8_t* at, const uint8_t* end, 
     return at
 
 
+cdef inline Py_ssize_t skip_run(const uint8_t** position, const uint8_t* end, uint32_t tag) noexcept:
+    """Pass over further records with this tag, and count them: a tree ensemble has millions in a row.
+
+    It stops short of any record that needs care, and leaves that to `read_record`.
+    """
+    cdef const uint8_t* at = position[0]
+    cdef Py_ssize_t count = 0, size
+    while end - at > 5 and at[0] == tag < 0x80:
+        if tag & 7 == FIXED32:
+            size = 5
+        elif tag & 7 == VARINT and at[1] & at[2] & at[3] < 0x80:
+            size = 2 if at[1] < 0x80 else 3 if at[2] < 0x80 else 4
+        elif tag & 7 == DELIMITED and at[1] < 0x80 and at[1] <= end - at - 2:
+            size = 2 + at[1]
+        else:
+            break
+        at += size
+        count += 1
+    position[0] = at
+    return count
+
+
 cdef int raise_changed() except -1:
     raise DecodeError("the bytes of this message changed after it was loaded")
 
@@ -167,7 +189,7 @@ cdef Py_ssize_t count_items(FieldInfo* field, const uint8_t* at, Py_ssize_t size
         if field_for(field.owner, &record) != field:
             continue
         if not is_packed(field, &record):
-            count += 1
+            count += 1 + skip_run(&at, end, record.tag)
         elif field.wire_type == VARINT:
             for i in range(<Py_ssize_t>record.value):
                 count += record.payload[i] < 0x80

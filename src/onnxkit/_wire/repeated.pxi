@@ -29,16 +29,15 @@ cdef class Repeated(Part):
 
     def __iter__(self):
         cdef ItemIterator iterator = ItemIterator.__new__(ItemIterator)
-        if self.field.kind == MESSAGE:
-            open_list(self)
-        elif self.length > LONG:
-            require_unchanged(self.buffer if self.shared is None else self.shared)
+        prepare_to_read(self)
         iterator.items, iterator.cursor = self, cursor_over(self.field, self.span.start, self.span.size)
         return iterator
 
     def __getitem__(self, index):
         cdef Py_ssize_t position
         if isinstance(index, slice):
+            if index.start is None and index.stop is None and index.step is None:
+                return all_items(self)
             return [self[position] for position in range(self.length)[index]]
         position = checked_index(self, index)
         open_list(self)
@@ -161,7 +160,7 @@ cdef class RepeatedScalars(Repeated):
 cdef class RepeatedMessages(Repeated):
     def add(self, /, **fields):
         cdef Message child = new_message(self.field.target)
-        initialize(child, fields)
+        initialize(child, fields, DEPTH_LIMIT)
         make_room(self, PY_SSIZE_T_MAX, 1)
         push_message(self, child)
         return child
@@ -194,6 +193,29 @@ cdef class ItemIterator:
         if not next_item(&self.cursor, &item):
             raise_changed()
         return item_object(self.items.field, &item)
+
+
+cdef inline int prepare_to_read(Repeated items) except -1:
+    if items.field.kind == MESSAGE:
+        open_list(items)
+    elif items.length > LONG:
+        require_unchanged(items.buffer if items.shared is None else items.shared)
+    return 0
+
+
+cdef list all_items(Repeated items):
+    """`list(items)` without an iterator."""
+    cdef list values = [None] * items.length
+    cdef Cursor cursor = cursor_over(items.field, items.span.start, items.span.size)
+    cdef Record item
+    cdef Py_ssize_t i
+    prepare_to_read(items)
+    for i in range(min(len(values), items.length)):
+        if items.items:
+            values[i] = item_at(items, i)
+        elif next_item(&cursor, &item):
+            values[i] = item_object(items.field, &item)
+    return values
 
 
 cdef inline Py_ssize_t checked_index(Repeated items, object index) except -1:

@@ -24,8 +24,11 @@ cdef bint scan(ClassInfo* info, const uint8_t* at, const uint8_t* end, int depth
         elif field.kind == MESSAGE:
             if not scan(field.target, record.payload, at, depth + 1, census):
                 return False
-        elif is_packed(field, &record) and not is_well_packed(field, &record):
-            return False
+        elif is_packed(field, &record):
+            if not is_well_packed(field, &record):
+                return False
+        elif field.repeated:
+            skip_run(&at, end, record.tag)
     return True
 
 

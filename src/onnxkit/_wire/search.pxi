@@ -1,5 +1,8 @@
+cdef uint64_t MALFORMED_TEXT = ~(<uint64_t>0)  # every class may have some
+
+
 cdef struct Query:
-    uint64_t classes  # the bit of the class to find, or UNKNOWN_FIELDS
+    uint64_t classes  # the bit of the class to find, or UNKNOWN_FIELDS, or MALFORMED_TEXT
     FieldInfo* having
 
 
@@ -22,6 +25,9 @@ cdef bint bytes_may_match(ClassInfo* info, const uint8_t* at, Py_ssize_t size, Q
                 return True
         elif field == query.having:
             return True
+        elif field.kind == STRING and query.classes == MALFORMED_TEXT:
+            if not is_utf8(record.payload, record.value):
+                return True
         elif field.kind == MESSAGE and can_reach(field.target, query):
             if bytes_may_match(field.target, record.payload, record.value, query, depth + 1):
                 return True
@@ -38,6 +44,43 @@ cdef inline bint cell_may_match(ClassInfo* info, Cell* cell, Buffer buffer, Quer
     return bytes_may_match(info, cell.start, cell.size, query, 0)
 
 
+cdef inline bint is_utf8(const uint8_t* start, Py_ssize_t size) except -1:
+    cdef uint8_t bits = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        bits |= start[i]
+    return bits < 0x80 or type(new_text(STRING, start, size)) is str
+
+
+cdef bint matches(Message message, Query* query) except -1:
+    if query.classes == UNKNOWN_FIELDS:
+        return unknown_cell(message).size > 0
+    if query.classes == MALFORMED_TEXT:
+        return has_malformed_text(message)
+    return query.classes == message.info.bit and (not query.having or has_content(message, query.having))
+
+
+cdef bint has_malformed_text(Message message) except -1:
+    cdef FieldInfo* field
+    cdef Repeated texts
+    cdef Py_ssize_t index
+    cdef int i
+    for i in range(message.info.count):
+        field = message.info.fields[i]
+        if field.kind != STRING or not has_content(message, field):
+            continue
+        if not field.repeated:
+            if not is_utf8(message.cells[i].start, message.cells[i].size):
+                return True
+            continue
+        texts = list_of(message, field)
+        open_list(texts)
+        for index in range(texts.length):
+            if type(item_at(texts, index)) is bytes:
+                return True
+    return False
+
+
 cdef int collect(Message message, Query* query, list found, int depth) except -1:
     cdef FieldInfo* field
     cdef Repeated items
@@ -45,10 +88,7 @@ cdef int collect(Message message, Query* query, list found, int depth) except -1
     cdef int i
     require_depth(depth)
     open_message(message)
-    if query.classes == UNKNOWN_FIELDS:
-        if unknown_cell(message).size:
-            found.append(message)
-    elif query.classes == message.info.bit and (not query.having or has_content(message, query.having)):
+    if matches(message, query):
         found.append(message)
     for i in range(message.info.count):
         field = message.info.fields[i]
@@ -83,6 +123,10 @@ def find_all(Message root not None, cls, having=None):
 
 def find_unknown(Message root not None):
     return search(root, Query(UNKNOWN_FIELDS, NULL))
+
+
+def find_malformed_text(Message root not None):
+    return search(root, Query(MALFORMED_TEXT, NULL))
 
 
 def path_of(Message message not None):

@@ -1,0 +1,246 @@
+"""The benchmark jobs. Each runs unchanged on `onnx` and on onnxkit.
+
+A job is a generator. What comes before its `yield` is preparation, and what comes after is timed.
+`python jobs.py PACKAGE NAME MODEL SCRATCH` runs one job once, and prints its seconds.
+"""
+
+import importlib
+import sys
+import time
+
+JOBS = {}
+
+
+def job(function):
+    JOBS[function.__name__] = function
+    return function
+
+
+def open_model(onnx, path, mmap):
+    return onnx.load(path, mmap=True) if mmap and onnx.__name__ == "onnxkit" else onnx.load(path)
+
+
+@job
+def load(onnx, path, out):
+    yield
+    onnx.load(path)
+
+
+@job
+def walk(onnx, path, out):
+    value_of = onnx.helper.get_attribute_value
+    yield
+    for node in onnx.load(path).graph.node:
+        _ = node.name, node.op_type, list(node.input), list(node.output)
+        for attribute in node.attribute:
+            _ = attribute.name, value_of(attribute)
+
+
+@job
+def rename(onnx, path, out, mmap=False):
+    yield
+    model = open_model(onnx, path, mmap)
+    model.graph.node[0].name = "renamed"
+    onnx.save(model, out)
+
+
+@job
+def rename_mapped(onnx, path, out):
+    return rename(onnx, path, out, mmap=True)
+
+
+@job
+def build(onnx, path, out):
+    helper = onnx.helper
+    kinds = [("Add", {}), ("Transpose", {"perm": [0, 1, 2]}), ("Relu", {}), ("Softmax", {"axis": -1})]
+    yield
+    nodes = []
+    for i in range(100_000):
+        operator, attributes = kinds[i % 4]
+        nodes.append(helper.make_node(operator, [f"v{i}"], [f"v{i + 1}"], f"node{i}", **attributes))
+    helper.make_model(helper.make_graph(nodes, "built", [], [])).SerializeToString()
+
+
+@job
+def list_weights(onnx, path, out, mmap=False):
+    yield
+    _ = [(tensor.name, list(tensor.dims)) for tensor in open_model(onnx, path, mmap).graph.initializer]
+
+
+@job
+def list_mapped(onnx, path, out):
+    return list_weights(onnx, path, out, mmap=True)
+
+
+@job
+def read_weights(onnx, path, out, mmap=False):
+    importlib.import_module("numpy")
+    to_array = onnx.numpy_helper.to_array
+    yield
+    for tensor in open_model(onnx, path, mmap).graph.initializer:
+        to_array(tensor).max()
+
+
+@job
+def read_mapped(onnx, path, out):
+    return read_weights(onnx, path, out, mmap=True)
+
+
+@job
+def infer(onnx, path, out):
+    infer_shapes = onnx.shape_inference.infer_shapes
+    yield
+    infer_shapes(onnx.load(path))
+
+
+@job
+def check(onnx, path, out):
+    check_model = onnx.checker.check_model
+    yield
+    check_model(onnx.load(path))
+
+
+@job
+def view(onnx, path, out):
+    yield
+    onnx.view(path).save(out + ".html")
+
+
+@job
+def index(onnx, path, out):
+    import random
+
+    model = onnx.load(path)
+    positions = random.Random(0).sample(range(100_000), 100_000)
+    yield
+    for position in positions:
+        _ = model.graph.node[position].op_type
+
+
+@job
+def splice(onnx, path, out):
+    import random
+
+    nodes = onnx.load(path).graph.node
+    new = onnx.helper.make_node("Relu", ["a"], ["b"], "new")
+    positions = random.Random(0).choices(range(99_000), k=10_000)
+    yield
+    for removed, inserted in zip(positions[::2], positions[1::2], strict=True):
+        del nodes[removed]
+        nodes.insert(inserted, new)
+
+
+@job
+def remove(onnx, path, out):
+    nodes = onnx.load(path).graph.node
+    yield
+    for node in nodes[:100_000:2000]:
+        nodes.remove(node)
+
+
+@job
+def deepcopy(onnx, path, out):
+    import copy
+
+    model = onnx.load(path)
+    for node in model.graph.node[::100]:
+        node.doc_string = "edited"
+    yield
+    copy.deepcopy(model)
+
+
+@job
+def equal(onnx, path, out):
+    first, second = onnx.load(path), onnx.load(path)
+    for node in [*first.graph.node[::100], *second.graph.node[::100]]:
+        node.doc_string = "edited"
+    yield
+    _ = first == second
+
+
+@job
+def make_tensor(onnx, path, out):
+    importlib.import_module("numpy")
+    make, values = onnx.helper.make_tensor, [i / 7 for i in range(1_000_000)]
+    yield
+    make("large", onnx.TensorProto.FLOAT, [1000, 1000], values)
+    for _ in range(10_000):
+        make("small", onnx.TensorProto.INT64, [3], [1, 2, 3])
+
+
+@job
+def from_array(onnx, path, out):
+    numpy = importlib.import_module("numpy")
+    convert, large, small = onnx.numpy_helper.from_array, numpy.ones(2**26, "float32"), numpy.ones(3, "int64")
+    yield
+    convert(large, "large")
+    for _ in range(10_000):
+        convert(small, "small")
+
+
+@job
+def read_field(onnx, path, out):
+    node = onnx.load(path).graph.node[0]
+    yield
+    for _ in range(1_000_000):
+        _ = node.name
+
+
+@job
+def copy_file(shutil, path, out):
+    yield
+    shutil.copyfile(path, out)
+
+
+# `onnx-ir` has an API of its own. These are its forms of the jobs that it can do.
+
+
+@job
+def onnx_ir_load(ir, path, out):
+    yield
+    ir.load(path)
+
+
+@job
+def onnx_ir_walk(ir, path, out):
+    yield
+    for node in ir.load(path).graph:
+        _ = node.name, node.op_type, [value.name for value in (*node.inputs, *node.outputs)]
+        for attribute in node.attributes.values():
+            _ = attribute.name, attribute.value
+
+
+@job
+def onnx_ir_rename(ir, path, out):
+    yield
+    model = ir.load(path)
+    model.graph[0].name = "renamed"
+    ir.save(model, out)
+
+
+@job
+def onnx_ir_list_weights(ir, path, out):
+    yield
+    _ = [(name, value.shape) for name, value in ir.load(path).graph.initializers.items()]
+
+
+@job
+def onnx_ir_read_weights(ir, path, out):
+    yield
+    for value in ir.load(path).graph.initializers.values():
+        value.const_value.numpy().max()
+
+
+def main(package, name, path, out):
+    start = time.perf_counter()
+    module = importlib.import_module(package)
+    if name != "import":
+        steps = JOBS[name](module, path, out)
+        next(steps)
+        start = time.perf_counter()
+        next(steps, None)
+    print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

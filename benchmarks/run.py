@@ -1,0 +1,151 @@
+"""Time onnxkit beside `onnx` and `onnx-ir`, each in a fresh process, and print a Markdown table.
+
+    python benchmarks/run.py [JOB ...] [--folder FOLDER] [--repeat N]
+
+It needs Linux, the `test` extra and 9 GB of disk. It exits 1 when a target is missed.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import jobs
+import workloads
+from huggingface_hub import hf_hub_download
+
+REAL_MODELS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+class Row(NamedTuple):
+    job: str
+    model: str = ""
+    ratio: float | None = None  # at least this: the rival's time over ours
+    mib: int | None = None
+    rival: tuple[str, str, str] | None = None  # package, job and model, where they are not `onnx` and ours
+    seconds: float | None = None  # for a job that has no rival
+
+
+ROWS = [
+    Row("import", "", 15),
+    Row("load", "nodes", 12),
+    Row("load", "minilm", 4),
+    Row("walk", "nodes", 3.5, 64),
+    Row("walk", "nodes10", 3.5, 250),
+    Row("walk", "trees", 1.5, 100),
+    Row("rename", "nodes", 10, 64),
+    Row("build", "", 1.5, 220),
+    Row("list_weights", "weights", 6, 1100),
+    Row("list_mapped", "weights", 200, 64),
+    Row("read_mapped", "weights", 8, 64),
+    Row("rename_mapped", "weights", 6, 64),
+    Row("rename_mapped", "weights", 1 / 1.5, 64, ("shutil", "copy_file", "weights")),
+    Row("read_weights", "external", 3),
+    Row("read_mapped", "external", 6, 64),
+    Row("read_mapped", "huge", 2, 64, ("onnx", "read_mapped", "weights")),
+    Row("rename_mapped", "huge", 2.5, 64, ("onnx", "rename_mapped", "weights")),
+    Row("infer", "nodes", 1.5),
+    Row("infer", "nodes10", 1.5),
+    Row("infer", "minilm", 4),
+    Row("check", "nodes", 2.5),
+    Row("check", "nodes10", 2.5),
+    Row("check", "minilm", 5),
+    *(Row(job, "nodes", 1) for job in ("index", "splice", "remove", "deepcopy", "equal", "read_field")),
+    Row("make_tensor", "", 1),
+    Row("from_array", "", 1),
+    Row("view", "minilm", seconds=2),
+    Row("view", "piper", seconds=5),
+    Row("view", "nodes", seconds=30),
+]
+
+
+class Bench:
+    def __init__(self, folder: Path, repeat: int) -> None:
+        self.folder, self.repeat = folder, repeat
+
+    def path(self, model: str) -> str:
+        if model in REAL_MODELS:
+            return hf_hub_download(*REAL_MODELS[model])
+        path = self.folder / f"{model}.onnx"
+        if model and not path.exists():
+            workloads.WRITERS[model](path)
+        return str(path)
+
+    def run(self, package: str, job: str, path: str, watch: bool = False) -> float:
+        """The seconds of one run or, with `watch`, its peak of private memory in MiB."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            command = [sys.executable, jobs.__file__, package, job, path, f"{scratch}/out.onnx"]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+                peak = peak_mib(process) if watch else 0
+                output = process.communicate()[0]
+        if process.returncode:
+            sys.exit(f"{job} failed on {package}")
+        return peak if watch else float(output)
+
+    def best_seconds(self, sides: list[tuple[str, str, str]]) -> list[float]:
+        """The sides take turns, so that a busy moment of the machine does not fall on one alone."""
+        sides = [(package, job, self.path(model)) for package, job, model in sides]
+        rounds = [[self.run(*side) for side in sides] for _ in range(self.repeat)]
+        return [min(times) for times in zip(*rounds, strict=True)]
+
+    def report(self, row: Row) -> bool:
+        rival = row.rival or ("onnx", row.job, row.model)
+        sides = [("onnxkit", row.job, row.model)] + ([rival] if row.ratio else [])
+        ours, *theirs = self.best_seconds(sides)
+        # Watching takes a core, so memory has a run of its own.
+        mib = self.run("onnxkit", row.job, self.path(row.model), watch=True)
+        ratio = theirs[0] / ours if theirs else None
+        met = (ratio >= row.ratio if ratio else ours <= row.seconds) and mib <= (row.mib or mib)
+        against = f" ({rival[1] if rival[0] != 'onnx' else rival[2]})" if row.rival else ""
+        target = f"{row.ratio:.3g}×" if row.ratio else f"{row.seconds} s"
+        cells = [row.job, row.model, milliseconds(ours), milliseconds(*theirs) + against]
+        cells += [self.onnx_ir(row), f"{ratio:,.1f}×" if ratio else "", f"{mib:,.0f}"]
+        cells += [target + (f", {row.mib:,} MiB" if row.mib else "") + ("" if met else " **missed**")]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        return met
+
+    def onnx_ir(self, row: Row) -> str:
+        job = row.job if row.job == "import" else f"onnx_ir_{row.job}"
+        if row.model == "nodes10" or (job != "import" and job not in jobs.JOBS):
+            return ""
+        return milliseconds(self.run("onnx_ir", job, self.path(row.model)))
+
+
+def milliseconds(seconds: float | None = None) -> str:
+    return "" if seconds is None else f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f}"
+
+
+def peak_mib(process: subprocess.Popen) -> float:
+    peak = 0
+    while process.poll() is None:
+        for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+            if line.startswith("RssAnon:"):
+                peak = max(peak, int(line.split()[1]))
+        time.sleep(0.0005)
+    return peak / 1024
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help="the jobs to run; all by default")
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "onnxkit-workloads"))
+    parser.add_argument("--repeat", type=int, default=3, help="the best of so many runs counts")
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - {row.job for row in ROWS}:
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    options.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.folder, options.repeat)
+    print("| Job | Model | onnxkit, ms | onnx, ms | onnx-ir, ms | Ratio | MiB | Target |")
+    print("|---|---|--:|--:|--:|--:|--:|---|")
+    met = [bench.report(row) for row in ROWS if row.job in (options.jobs or [row.job])]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
