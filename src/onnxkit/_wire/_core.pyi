@@ -115,6 +115,9 @@ def view_numbers(numbers: Repeated[int] | Repeated[float]) -> memoryview:
     floats and doubles are not copied.
     """
 
+def iter_numbers(numbers: Repeated[int] | Repeated[float], count: int) -> Iterator[memoryview]:
+    """`view_numbers` in pieces of `count` items, each decoded only when it is asked for."""
+
 def adopt_numbers(numbers: Repeated[int] | Repeated[float], data: _Bytes) -> None:
     """The reverse of `view_numbers`: replace the items, without a copy."""
 

@@ -6,7 +6,7 @@ cdef class Message(Part):
     cdef uint32_t scattered  # fields whose records are not all in one place
 
     def __cinit__(self):
-        cdef bint is_latest = latest_class != NULL and latest_class.cls == <PyObject*>type(self)
+        cdef bint is_latest = latest_class != NULL and <object>latest_class.cls is type(self)
         self.info = latest_class if is_latest else class_info(type(self))
 
     def __init__(self, /, **fields):

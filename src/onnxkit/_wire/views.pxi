@@ -39,6 +39,33 @@ def view_numbers(Repeated numbers not None):
     return memoryview(data)
 
 
+def iter_numbers(Repeated numbers not None, Py_ssize_t count):
+    require_numbers(numbers)
+    cdef FieldInfo* field = numbers.field
+    if count < 1:
+        raise ValueError("a piece must hold at least one number")
+    if numbers.items:
+        whole = view_numbers(numbers)
+        for start in range(0, len(whole), count * field.width):
+            yield whole[start : start + count * field.width]
+        return
+    cdef Cursor cursor = cursor_over(field, numbers.span.start, numbers.span.size)
+    cdef Py_ssize_t left = numbers.length
+    while left:
+        require_unchanged(numbers.buffer)
+        yield memoryview(next_numbers(&cursor, min(count, left)))
+        left -= min(count, left)
+
+
+cdef Buffer next_numbers(Cursor* cursor, Py_ssize_t count):
+    cdef Repeated piece = new_list(cursor.field)
+    cdef Record item
+    reserve(piece, count)
+    while piece.length < count and next_item(cursor, &item):
+        push_number(piece, item.value)
+    return shared_items(piece)
+
+
 def adopt_numbers(Repeated numbers not None, data):
     require_numbers(numbers)
     cdef Buffer buffer = buffer_of(data)
