@@ -145,6 +145,8 @@ def _completed(result: Output, implied: Value) -> Value:
     if result.kind != "tensor":
         return result
     dtype, dims, data = result.dtype or implied.dtype, result.dims, result.data
+    if not -(2**31) <= dtype < 2**31:
+        raise InferenceError(f"would give an output of the impossible element type {dtype}")
     if dims is None or len(dims) > MAX_ELEMENTS:
         return Value(dtype) if dtype else NOTHING
     for dim in dims:

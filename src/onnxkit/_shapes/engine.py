@@ -11,7 +11,7 @@ from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, NodeProto
 from onnxkit._shapes.conflicts import report_conflicts
 from onnxkit._shapes.constants import read_constant, read_sparse
 from onnxkit._shapes.declarations import Conflict, Declarations
-from onnxkit._shapes.faults import BadSignature
+from onnxkit._shapes.faults import BadSignature, RecursiveCall
 from onnxkit._shapes.merging import type_only
 from onnxkit._shapes.node import Symbols
 from onnxkit._shapes.results import TypedScope, Values
@@ -89,6 +89,8 @@ class Engine:
             for index, name, declared in self._declared(scope, field_name):
                 if name in scope.values:
                     self._meet(scope, name, scope[name], declared, f"{field_name}[{index}]")
+                elif carried and declared.kind == "sequence":
+                    stated.setdefault(name, []).append(type_only(declared))
                 elif declared.kind != "unknown":
                     stated.setdefault(name, []).append(declared)
         self._walk(scope, imports, stated)
@@ -206,7 +208,7 @@ class Engine:
         """Infer a function's body for one call. None when that is past the limits."""
         identity = function_key(function)
         if identity in self._open_calls:
-            raise BadSignature("calls a function from within itself")
+            raise RecursiveCall("calls a function from within itself")
         if len(inputs) > len(function.input):
             raise BadSignature(
                 f"passes {counted(len(inputs), 'input')} to a function of {len(function.input)}"

@@ -7,7 +7,7 @@ from onnxkit._proto import NodeProto
 from onnxkit._wording import printable, quoted
 from onnxkit.errors import InferenceError
 
-FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature", "import"]
+FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature", "import", "recursion"]
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,9 @@ class Fault:
     - `shape`: shapes, constant inputs and attribute values cannot agree.
     - `declared`: the type that the model states for a value contradicts the inferred one.
     - `tolerated`: the node breaks the specification, but onnxruntime runs it.
-    - `signature`: an input or attribute is missing or of the wrong sort, or a function calls itself.
+    - `signature`: an input or attribute is missing or of the wrong sort.
     - `import`: the node's domain has no opset import.
+    - `recursion`: a function calls itself, directly or not.
     """
 
     path: str
@@ -38,14 +39,19 @@ class TypeMismatch(InferenceError):
     """Raised by a rule for a fault of kind `type`. A plain `InferenceError` is of kind `shape`."""
 
 
+class RecursiveCall(InferenceError):
+    """Raised for a fault of kind `recursion`."""
+
+
 class BadSignature(InferenceError):
     """Raised for a fault of kind `signature`."""
 
 
+_KINDS: dict[type, FaultKind] = {TypeMismatch: "type", BadSignature: "signature", RecursiveCall: "recursion"}
+
+
 def kind_of(error: InferenceError) -> FaultKind:
-    if isinstance(error, TypeMismatch):
-        return "type"
-    return "signature" if isinstance(error, BadSignature) else "shape"
+    return _KINDS.get(type(error), "shape")
 
 
 def describe_node(node: NodeProto) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from onnxkit import _storage
-from onnxkit._graph import Dataflow, canonical_domain, free_names
+from onnxkit._graph import Dataflow, canonical_domain, free_names, opset_versions
 from onnxkit._proto import (
     IR_VERSION,
     AttributeProto,
@@ -85,17 +85,30 @@ def infer_shapes_path(
 def _infer_in_place(
     model: ModelProto, path: str | os.PathLike[str] | None, check_type: bool, strict: bool
 ) -> None:
+    _require_plausible_imports(model, *model.functions)
     analysis = analyze(model, model_path=path, as_onnx=True, check_types=check_type)
+    for fault in analysis.faults:
+        if fault.kind == "recursion":
+            raise ValidationError(f"{fault}.")
 
     def is_fatal(fault: Fault) -> bool:
         if strict or fault.kind == "import" or fault.path.startswith("graph.input"):
             return True
-        return check_type and fault.kind == "type"
+        return check_type and fault.kind in ("type", "signature")
 
     _raise_for(filter(is_fatal, analysis.faults))
     if strict:
         _require_typed_sources(model.graph, analysis.graph)
     annotate(analysis)
+
+
+def _require_plausible_imports(*importers: ModelProto | FunctionProto) -> None:
+    for importer in importers:
+        for domain, version in opset_versions(importer).items():
+            if not 0 <= version < 2**31:
+                raise InferenceError(
+                    f"The opset version {version} of {quoted(domain or 'ai.onnx')} is out of range."
+                )
 
 
 def _require_typed_sources(graph: GraphProto, scope: TypedScope) -> None:
@@ -140,6 +153,7 @@ def infer_function_output_types(
     function: FunctionProto, input_types: Sequence[TypeProto], attributes: Sequence[AttributeProto]
 ) -> list[TypeProto]:
     """The types of a function's outputs. An empty `TypeProto` stands for an input that is left out."""
+    _require_plausible_imports(function)
     engine = Engine(Options(as_onnx=True))
     inputs = [engine.declarations.read_input(proto) for proto in input_types]
     inputs = [OMITTED if value is NOTHING else value for value in inputs]

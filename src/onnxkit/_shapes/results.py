@@ -72,6 +72,6 @@ class Analysis:
         live = set(self.graph.walk(dead=False))
         for scope in self.graph.walk():
             for fault in scope.faults:
-                if scope in live or fault.kind in ("type", "signature", "import"):
+                if scope in live or fault.kind not in ("shape", "declared", "tolerated"):
                     distinct.setdefault((fault.path, fault.kind), fault)
         return list(distinct.values())

@@ -25,6 +25,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     vector,
 )
+from onnxkit.errors import InferenceError
 
 
 @rule("Constant")
@@ -60,10 +61,9 @@ def constant_of_shape(shape: Value, *, value: Value | None = None, node: Node) -
 @rule("Range")
 def range_(start: Value, limit: Value, delta: Value, *, node: Node) -> Value:
     for name, bound in (("start", start), ("limit", limit), ("delta", delta)):
-        if bound.dims is not None and bound.dims != ():
-            require(bound.dims == (1,), f"expected a scalar {name}, found {format_shape(bound.dims)}")
-            node.tolerate(f"has a {name} of shape [1], where the specification asks for a scalar")
-            break
+        # A list of one passes for a scalar, even in the functions of the specification.
+        if bound.dims is not None and (bound.rank > 1 or differ(bound.size, 1)):
+            raise InferenceError(f"expected a scalar {name}, found {format_shape(bound.dims)}")
     first, step = start.item, delta.item
     require(step != 0, "has a delta of 0")
     result = Value(dims=(node.or_new_symbol(_range_length(node, first, limit.item, step)),))

@@ -19,6 +19,11 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     with_dim,
 )
+from onnxkit._tensors import DTYPES
+from onnxkit._wording import quoted
+from onnxkit.errors import InferenceError
+
+_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 
 
 @rule("Gather")
@@ -47,7 +52,7 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape | None:
     if not isinstance(depth, int):
         return None
     complaint = f"cannot index {depth} axes of {format_shape(x.shape[batch_dims:])}"
-    require(batch_dims + depth <= x.rank, complaint)
+    require(0 < depth <= x.rank - batch_dims, complaint)
     return (*outer, *x.shape[batch_dims + depth :])
 
 
@@ -64,14 +69,17 @@ def scatter_elements(
 @rule("ScatterND")
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     if x.dims is not None and indices.dims is not None and updates.dims is not None:
-        expected = gather_nd(x, indices)
+        expected = None if indices.dims[-1:] == (0,) else gather_nd(x, indices)
         if expected is not None:
             agree_shapes(updates.dims, expected, "the shapes of the updates and of what they replace")
     return _updated(x, indices, updates, reduction)
 
 
 def _updated(x: Value, indices: Value, updates: Value, reduction: str) -> Value:
-    """Follow an assignment into a list, which is how exporters write `shape[i] = n`."""
+    require(reduction in _REDUCTIONS, f"has the unknown reduction {quoted(reduction)}")
+    if reduction == "mean" and x.dtype in DTYPES and DTYPES[x.dtype].kind in ("bool", "string", "complex"):
+        raise InferenceError(f"cannot take the mean of {DTYPES[x.dtype].name} elements")
+    # An assignment into a list is followed, since that is how exporters write `shape[i] = n`.
     result = Value(dims=x.shape)
     if x.rank != 1 or x.data is None or indices.constant is None or reduction != "none":
         return result

@@ -49,7 +49,9 @@ def split_(
     count = node.output_count
     if node.version >= 18:
         require((split is None) != (num_outputs is None), "expected either the input split or num_outputs")
-    require(num_outputs in (None, count), f"has {count} outputs, but num_outputs is {num_outputs}")
+    require(
+        num_outputs is None or count <= num_outputs, f"has {count} outputs, but num_outputs is {num_outputs}"
+    )
     axis = normal_axis(axis, x.rank)
     whole = x.shape[axis]
     if split is not None:
@@ -62,8 +64,8 @@ def split_(
         )
         sizes = (whole // count,) * count
     else:
-        chunk = ceil_div(whole, count)
-        sizes = (*[chunk] * (count - 1), whole - chunk * (count - 1))
+        chunk = ceil_div(whole, num_outputs)
+        sizes = (*[chunk] * (count - 1), whole - chunk * (count - 1) if count == num_outputs else chunk)
     return list(cut(x, axis, sizes))
 
 

@@ -65,6 +65,8 @@ def top_k(x: Value, k: Value, *, axis: int, node: Node) -> Outputs:
         )
     size = x.shape[normal_axis(axis, x.rank)]
     require(not at_most(size + 1, k.item), f"cannot take the top {k.item} of {size}")
+    if k.item == 0:
+        node.tolerate("has a K of 0, where the specification asks for a positive one")
     return [with_dim(x.shape, axis, node.or_new_symbol(k.item))] * 2
 
 
