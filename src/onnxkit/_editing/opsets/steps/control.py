@@ -1,0 +1,64 @@
+"""Steps of If and Scan."""
+
+from onnxkit._editing.opsets.draft import Draft
+from onnxkit._editing.opsets.steps.kinds import Step
+from onnxkit._graph import output_names
+from onnxkit._shapes.bounds import differ
+
+
+def _require_equal_branches(node: Draft) -> None:
+    branches = [node.attributes[name].g for name in ("then_branch", "else_branch")]
+    shapes = [
+        [node.site.job.facts.value(graph, name).dims for name in output_names(graph)] for graph in branches
+    ]
+    for one, other in zip(*shapes, strict=False):
+        if one is not None and other is not None and (len(one) != len(other) or any(map(differ, one, other))):
+            raise node.lacks("giving different shapes from its two branches")
+
+
+IF_BRANCH_SHAPES = Step(down=_require_equal_branches)
+
+
+def _wrap(node: Draft, inner: str, outer: str) -> None:
+    """Pass the first axis of every input through one operator, and of every output through another."""
+    node.inputs = [node.before(inner, name, axes=[0]) for name in node.inputs]
+    for index, name in enumerate(node.outputs):
+        if name:
+            node.after(index, outer, axes=[0])
+
+
+def _scan_up(node: Draft) -> None:
+    if node.inputs.pop(0):
+        raise node.lacks("sequence_lens")
+    if not any((node.value(index).dims or ())[:1] == (1,) for index in range(len(node.inputs))):
+        raise node.lacks("scanning a batch of more than one")
+    if directions := node.pop("directions"):
+        node.set("scan_input_directions", directions)
+    _wrap(node, "Squeeze", "Unsqueeze")
+
+
+def _scan_down(node: Draft) -> None:
+    for name in ("scan_input_axes", "scan_output_axes", "scan_output_directions"):
+        if not any(node.get(name) or ()):
+            node.drop(name)
+    if directions := node.pop("scan_input_directions"):
+        node.set("directions", directions)
+    _wrap(node, "Unsqueeze", "Squeeze")
+    node.inputs.insert(0, "")
+
+
+SCAN_BATCH_AXIS = Step(_scan_up, _scan_down)
+
+
+def _scan_axes_down(node: Draft) -> None:
+    for name, values in (("scan_input_axes", node.inputs), ("scan_output_axes", node.outputs)):
+        axes = node.get(name) or ()
+        if min(axes, default=0) < 0:
+            shapes = [node.site.value(value).dims for value in values[-len(axes) :]]
+            ranks = [len(dims) for dims in shapes if dims]
+            if len(ranks) != len(axes):
+                raise node.lacks(f"a negative axis in {name}, on a value of unknown rank,")
+            node.set(name, [axis % rank for axis, rank in zip(axes, ranks, strict=True)])
+
+
+SCAN_NEGATIVE_AXES = Step(down=_scan_axes_down)

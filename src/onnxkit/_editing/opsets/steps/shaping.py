@@ -1,0 +1,230 @@
+"""Steps of the operators that make, index, cut and reshape tensors."""
+
+from onnxkit._builders import make_tensor
+from onnxkit._editing.opsets.draft import Draft, Refusal
+from onnxkit._editing.opsets.steps.arithmetic import exact_attribute, is_floating, take_like_input
+from onnxkit._editing.opsets.steps.kinds import Step, take_as_tensor, take_single
+from onnxkit._proto import TensorProto
+from onnxkit._shapes import UNKNOWN
+from onnxkit._shapes.bounds import lowest
+from onnxkit._shapes.contents import fixed
+
+_INT64_MAX = 2**63 - 1
+
+_CONSTANT_FORMS = {
+    "value_int": TensorProto.INT64,
+    "value_ints": TensorProto.INT64,
+    "value_float": TensorProto.FLOAT,
+    "value_floats": TensorProto.FLOAT,
+    "value_string": TensorProto.STRING,
+    "value_strings": TensorProto.STRING,
+}
+
+
+def _constant_as_tensor(node: Draft) -> None:
+    for name, dtype in _CONSTANT_FORMS.items():
+        if name in node.attributes:
+            attribute = node.attributes[name]
+            # Strings are taken as they are, since they need not be UTF-8.
+            value = attribute.s if name == "value_string" and not attribute.ref_attr_name else node.get(name)
+            node.drop(name)
+            if value is not None:
+                dims, items = ([len(value)], list(value)) if isinstance(value, tuple) else ([], [value])
+                node.set("value", make_tensor("", dtype, dims, items))
+
+
+CONSTANT_FORMS = Step(down=_constant_as_tensor)
+
+
+def _constant_as_initializer(node: Draft) -> None:
+    """Constant made only floating-point tensors, but initializers always had every type."""
+    attribute = node.attributes.get("value")
+    if attribute is None or attribute.ref_attr_name or is_floating(attribute.t.data_type):
+        return
+    if node.site.takes_initializers:
+        node.site.initializers[node.outputs[0]] = attribute.t
+        node.remove()
+
+
+CONSTANT_TYPES = Step(down=_constant_as_initializer)
+
+
+def _size_of_axis(node: Draft, axis: int) -> str:
+    """The name of a scalar that holds the size of an axis of the first input."""
+    axis, dims = node.axis(axis), node.value().dims
+    if dims is not None and isinstance(size := dims[axis], int):
+        return node.scalar("size", size)
+    return node.before("Gather", node.before("Shape", node.inputs[0]), node.scalar("axis", axis))
+
+
+def _may_be_negative(node: Draft, index: int) -> bool:
+    data = node.value(index).data
+    if data is None:
+        return node.value(index).dims != (0,)
+    return any(item < 0 if isinstance(item, int | float) else lowest(item) < 0 for item in data)
+
+
+def _counted_from_front(node: Draft, indices: str, size: str) -> str:
+    """`indices + size * (indices < 0)`, in int64."""
+    if node.site.value(indices).dtype != TensorProto.INT64:
+        indices = node.before("Cast", indices, to=TensorProto.INT64)
+    if node.target >= 9:
+        is_negative = node.before("Less", indices, node.scalar("zero", 0))
+    else:
+        as_floats = node.before("Cast", indices, to=TensorProto.FLOAT)
+        is_negative = node.before("Less", as_floats, node.scalar("zero", 0, TensorProto.FLOAT))
+    shift = node.before("Mul", node.before("Cast", is_negative, to=TensorProto.INT64), size)
+    return node.before("Add", indices, shift)
+
+
+def _indices_down(node: Draft) -> None:
+    if not _may_be_negative(node, 1):
+        return
+    size = _size_of_axis(node, node.get("axis"))
+    indices, known = node.value(1), node.site.value(size).constant
+    if known and indices.constant:
+        shifted = [index + known[0] if index < 0 else index for index in indices.constant]
+        node.inputs[1] = node.site.constant("indices", indices.dtype, fixed(indices.shape), shifted)
+    else:
+        node.inputs[1] = _counted_from_front(node, node.inputs[1], size)
+
+
+NEGATIVE_INDICES = Step(down=_indices_down)
+
+
+def _one_hot_down(node: Draft) -> None:
+    if _may_be_negative(node, 0):
+        depth = node.before("Cast", node.inputs[1], to=TensorProto.INT64)
+        if node.value(1).dims != ():
+            depth = node.before("Reshape", depth, node.ints("shape", []))
+        node.inputs[0] = _counted_from_front(node, node.inputs[0], depth)
+
+
+ONE_HOT_NEGATIVE_INDICES = Step(down=_one_hot_down)
+
+
+def _check_axis(node: Draft) -> None:
+    if node.value().dims is not None:
+        for axis in node.choices("axis"):
+            node.axis(axis)
+
+
+def _scatter_up(node: Draft) -> None:
+    _check_axis(node)
+    node.op_type = "ScatterElements"
+
+
+SCATTER_WITHDRAWN = Step(up=_scatter_up)
+
+
+def _refuse_steps(node: Draft) -> None:
+    if node.input(4) and set(node.contents(4)) - {1}:
+        raise node.lacks("a step other than 1")
+    node.set_input(4, "")
+
+
+SLICE_STEPS = Step(down=_refuse_steps)
+
+
+def _slice_axes_down(node: Draft) -> None:
+    if node.input(3) and min(axes := node.contents(3), default=0) < 0:
+        positive = [node.axis(axis) for axis in axes]
+        node.inputs[3] = node.site.constant("axes", node.dtype(3), [len(axes)], positive)
+
+
+SLICE_NEGATIVE_AXES = Step(down=_slice_axes_down)
+
+TOP_K_INPUT = Step(
+    up=lambda node: node.set_input(1, node.ints("k", [node.pop("k")])),
+    down=lambda node: node.set("k", take_single(node, 1)),
+)
+
+
+def _pad_value_up(node: Draft) -> None:
+    if node.choices("value") == [0]:
+        node.drop("value")
+    else:
+        node.set_input(2, take_like_input(node, "value"))
+
+
+def _pad_value_down(node: Draft) -> None:
+    if node.input(2) and "constant" in node.choices("mode"):
+        node.set("value", exact_attribute(node, 2))
+    node.set_input(2, "")
+
+
+PAD_VALUE = Step(_pad_value_up, _pad_value_down)
+
+
+def _pad_every_axis(node: Draft) -> None:
+    if not node.input(3):
+        return
+    axes, given, rank = node.contents(3), node.contents(1), len(node.shape())
+    if len(given) != 2 * len(axes):
+        raise Refusal("it must have two pads for each of its axes")
+    pads = [0] * (2 * rank)
+    for position, axis in enumerate(map(node.axis, axes)):
+        pads[axis], pads[rank + axis] = given[position], given[len(axes) + position]
+    node.inputs[1] = node.ints("pads", pads)
+    node.set_input(3, "")
+
+
+PAD_AXES = Step(down=_pad_every_axis)
+
+
+def _reshape_down(node: Draft) -> None:
+    """Without `allowzero` a 0 copies the input's size, which is no change if that is the same size."""
+    if node.choices("allowzero") == [0]:
+        return
+    sizes, dims = node.value(1).data, node.value(0).dims or ()
+    for axis, size in enumerate([UNKNOWN] if sizes is None else sizes):
+        is_kept = size is not UNKNOWN and dims[axis : axis + 1] == (size,)
+        if not (is_kept or size == -1 or lowest(size) > 0):
+            raise node.lacks("allowzero=1, with a size that may be 0,")
+    node.drop("allowzero")
+
+
+RESHAPE_ALLOW_ZERO = Step(down=_reshape_down)
+
+
+def _slice_shape(node: Draft) -> None:
+    start, end = node.pop("start"), node.pop("end")
+    if start or end is not None:
+        ends = node.ints("ends", [_INT64_MAX if end is None else end])
+        node.after(0, "Slice", node.ints("starts", [start]), ends)
+
+
+SHAPE_RANGE = Step(down=_slice_shape)
+
+
+def _split_up(node: Draft) -> None:
+    if not node.input(1):
+        node.set("num_outputs", len(node.outputs))
+
+
+def _split_down(node: Draft) -> None:
+    """`num_outputs` lets the last part be smaller. Without it, unequal parts must be spelt out."""
+    if node.pop("num_outputs") is None or node.input(1):
+        return
+    axis, dims, count = node.get("axis"), node.value().dims, len(node.outputs)
+    size = UNKNOWN if dims is None else dims[node.axis(axis)]
+    if count == 1 or size % count == 0:
+        return
+    if isinstance(size, int):
+        part = -(-size // count)
+        node.set_input(1, node.ints("split", [part] * (count - 1) + [size - part * (count - 1)]))
+        return
+    whole = node.before("Gather", node.before("Shape", node.inputs[0]), node.scalar("axis", axis))
+    rounded_up = node.before("Add", whole, node.scalar("rounding", count - 1))
+    each = node.before("Div", rounded_up, node.scalar("count", count))
+    parts = node.before("Mul", each, node.ints("parts", [1] * (count - 1) + [1 - count]))
+    last = node.before("Mul", whole, node.ints("last", [0] * (count - 1) + [1]))
+    node.set_input(1, node.before("Add", parts, last))
+
+
+SPLIT_NUM_OUTPUTS = Step(_split_up, _split_down)
+
+DFT_AXIS = Step(
+    up=lambda node: node.set_input(2, take_as_tensor(node, "axis")),
+    down=lambda node: node.set("axis", node.axis(take_single(node, 2) if node.input(2) else -2)),
+)
