@@ -1,0 +1,67 @@
+"""Rules for the opset imports of models and functions."""
+
+from collections.abc import Mapping
+
+from onnxkit._graph import canonical_domain
+from onnxkit._operators import LATEST_OPSETS, find_schema
+from onnxkit._proto import FunctionProto, ModelProto, NodeProto
+from onnxkit._validation import codes
+from onnxkit._validation.operators import describe_domain
+from onnxkit._validation.report import Report
+from onnxkit._wire import find_all, rows
+from onnxkit._wording import printable, quoted
+
+_INT32 = range(-(2**31), 2**31)
+
+
+def read_imports(importer: ModelProto | FunctionProto, report: Report) -> dict[str, int | None]:
+    """The version of each domain, with None for one that is at fault."""
+    opsets: dict[str, int | None] = {}
+    spellings: dict[str, str] = {}
+    for opset in importer.opset_import:
+        # Neither `onnx` nor onnxruntime takes "ai.onnx" for the default domain in a function.
+        domain = canonical_domain(opset.domain) if isinstance(importer, ModelProto) else opset.domain
+        version: int | None = opset.version
+        subject = f"The import of {describe_domain(domain)} has the version {version}"
+        if opset.version not in _INT32 or (opset.version < 1 and domain in LATEST_OPSETS):
+            kind = codes.INVALID_OPSET.rejected_if(opset.version not in _INT32)
+            report.add(kind, opset, f"{subject}, which does not exist.")
+            version = None if kind.level <= report.level else version
+        elif opset.version < 0:
+            report.add(codes.INVALID_OPSET._replace(level=codes.Level.FULL), opset, f"{subject}, below zero.")
+        elif opsets.get(domain, version) not in (version, None):
+            report.add(
+                codes.INVALID_OPSET.accepted(), opset, f"{subject}, but an earlier one has {opsets[domain]}."
+            )
+            version = None if report.level == codes.Level.BEYOND else version
+        elif opset.version > LATEST_OPSETS.get(domain, opset.version):
+            message = (
+                f"{subject}. Its operators were checked as at {LATEST_OPSETS[domain]}, the newest known."
+            )
+            report.add(codes.NEWER_OPSET, opset, message, group=(domain, version))
+        # The last import counts, but "" counts before its other name.
+        if opset.domain == domain or spellings.get(domain) != domain:
+            opsets[domain], spellings[domain] = version, opset.domain
+    return opsets
+
+
+def check_compatible(
+    function: FunctionProto, own: Mapping[str, int | None], shared: Mapping[str, int | None], report: Report
+) -> None:
+    """A function may import another version than its model, if its operators are the same in both."""
+    if all(shared[domain] == version for domain, version in own.items()):
+        return
+    direct = set(rows(function.node, "domain", "op_type"))
+    calls = dict.fromkeys((node.domain, node.op_type) for node in find_all(function, NodeProto))
+    for domain, op_type in calls:
+        version, other = own.get(domain), shared.get(domain)
+        if version is None or other is None:
+            continue
+        schema = find_schema(op_type, version, domain)
+        if schema is not None and schema is not find_schema(op_type, other, domain):
+            message = (
+                f"Function {quoted(function.name)} imports version {version} of {describe_domain(domain)} "
+                f"and the model has {other}, but {printable(op_type)} differs between the two."
+            )
+            kind = codes.INVALID_OPSET.rejected_if((domain, op_type) in direct)
+            report.add(kind, function, message, group=(domain, version))

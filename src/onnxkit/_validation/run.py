@@ -1,0 +1,97 @@
+"""The order in which the rules run. Each stage stays away from what an earlier one found broken."""
+
+import os
+import re
+
+from onnxkit._graph import local_functions
+from onnxkit._operators import field_ir_version
+from onnxkit._proto import GraphProto, ModelProto
+from onnxkit._storage import StrPath, open_model
+from onnxkit._validation import codes, header
+from onnxkit._validation.bodies import walk_graph
+from onnxkit._validation.codes import Level
+from onnxkit._validation.context import Context, Options
+from onnxkit._validation.functions import check_calls, check_functions
+from onnxkit._validation.liveness import check_liveness
+from onnxkit._validation.namespace import Namespace
+from onnxkit._validation.report import Finding, Report
+from onnxkit._validation.training import check_training
+from onnxkit._validation.undefined import Undefined
+from onnxkit._wire import path_of
+from onnxkit.errors import EncodeError
+
+# What follows a node or an initializer in the path of one of its tensors.
+_TENSOR_STEPS = re.compile(r"(\.attribute\[\d+\]\.(t|(sparse_)?tensors?(\[\d+\])?))?(\.values|\.indices)?$")
+
+
+def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
+    """Find every fault of a model: errors first, then warnings, each in the order of the model.
+
+    The model is not changed, and its weights are not read. Data files are checked only when a path
+    is given. A file that does not parse raises `DecodeError`; a model that parsed never raises.
+    """
+    if isinstance(model_or_path, ModelProto):
+        return check_loaded(model_or_path)
+    if not isinstance(model_or_path, str | os.PathLike):
+        raise TypeError(f"Expected a ModelProto or a path, found {type(model_or_path).__name__}.")
+    return check_loaded(open_model(model_or_path, load_external_data=False), model_or_path)
+
+
+def check_loaded(model: ModelProto, model_path: StrPath | None = None) -> list[Finding]:
+    """`check`, for a model that was read from `model_path` without its external data."""
+    options = Options(None if model_path is None else os.fsdecode(model_path))
+    return [entry.finding() for entry in examine(model, Level.BEYOND, options).entries()]
+
+
+def examine(model: ModelProto, level: Level, options: Options) -> Report:
+    report = Report(level)
+    try:
+        _examine(model, report, options)
+    except EncodeError as error:  # Only a model that was built in memory can be this deep.
+        report.add(codes.TOO_DEEP, "graph", f"The model cannot be saved: {error}.")
+    return report
+
+
+def _examine(model: ModelProto, report: Report, options: Options) -> None:
+    header.check_text(model, report)
+    header.check_metadata(model, report)
+    ir_version = header.read_ir_version(model, report)
+    opsets = header.read_opsets(model, ir_version, report)
+    context = Context(report, ir_version, opsets, options, local_functions(model))
+    tops = _walk(model, context)
+    if context.thorough:
+        _examine_thoroughly(model, tops, context)
+
+
+def _walk(model: ModelProto, context: Context) -> list[Namespace]:
+    """Check the structure, and return the scopes that no node holds, the main graph's first."""
+    main = Namespace(model.graph)
+    tops = [main]
+    if model.HasField("graph"):
+        walk_graph(model.graph, main, context, main=True)
+    else:
+        context.report.add(codes.EMPTY_FIELD, "graph", "The model has no graph.")
+    if context.thorough:
+        tops += check_training(model, main, context)
+    # `onnx` ignores the functions of a model that is too old to have any.
+    if context.thorough or context.ir_version >= field_ir_version(ModelProto, "functions"):
+        tops += check_functions(model.functions, context)
+        check_calls(model.functions, context.report)
+    undefined = Undefined(model, context.report)
+    for top in tops:
+        undefined.settle(top)
+    return tops
+
+
+def _examine_thoroughly(model: ModelProto, tops: list[Namespace], context: Context) -> None:
+    report = context.report
+    harmless = codes.EXTERNAL_FILE, codes.INVALID_TEXT
+    broken = {_TENSOR_STEPS.sub("", path, count=1) for path in report.error_paths(but=harmless)}
+    scopes = list(dict.fromkeys(scope for top in tops for scope in top.inward()))
+    for scope in scopes:
+        check_liveness(scope, report, broken, main=scope is tops[0])
+        if isinstance(scope.body, GraphProto):
+            header.check_node_names(scope.body, broken, path_of(scope.body), report)
+    if not report.error_paths().intersection(["ir_version"]):
+        header.check_newer_parts(model, report)
+    header.check_size(model, context.options.model_path, report)

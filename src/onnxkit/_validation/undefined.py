@@ -1,0 +1,100 @@
+"""Reads of a name that no scope around the reader defines, at any point."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from onnxkit._graph import Body, defined_names, scopes
+from onnxkit._proto import FunctionProto, Message, ModelProto
+from onnxkit._validation import codes
+from onnxkit._validation.codes import Kind
+from onnxkit._validation.namespace import Miss, Namespace
+from onnxkit._validation.report import Report, describe_node
+from onnxkit._validation.spelling import is_slip
+from onnxkit._wire import path_of
+from onnxkit._wording import quoted, suggestion
+
+
+class Undefined:
+    """Reports the misses that the walks of one model leave, each name of each walk once."""
+
+    def __init__(self, root: ModelProto | Body, report: Report) -> None:
+        self._root = root
+        self._report = report
+
+    def settle(self, top: Namespace) -> None:
+        by_name: dict[str, list[Miss]] = {}
+        for _, miss in top.misses:
+            by_name.setdefault(miss.name, []).append(miss)
+        for name, misses in by_name.items():
+            first = misses[0]
+            if _follows_lost_name(first):
+                continue
+            kind, cause = self._explain(first)
+            for miss in misses:
+                place, subject = _describe(miss)
+                message = f"{subject} {quoted(name)}, {cause}"
+                self._report.add(_for_onnx(kind, miss), place, message, group=(top, name))
+
+    def _explain(self, miss: Miss) -> tuple[Kind, str]:
+        name = miss.name
+        if owner := miss.origin.outer_owner(name):
+            owner.wanted.add(name)
+            miss.origin.lose_read(miss.position)
+            return codes.OUT_OF_SCOPE, "which belongs to a graph around it. Pass it through an Identity node."
+
+        candidates = self._report.speller.afford(_visible_names(miss))
+        slips = [candidate for candidate in candidates if is_slip(name, candidate)]
+        if slips:
+            for scope, _ in miss.outward():
+                scope.wanted.update(slips)
+        else:
+            miss.origin.lose_read(miss.position)
+        home = self._homes.get(name)
+        if home is not None and not slips:
+            return codes.OUT_OF_SCOPE, f"which only {path_of(home)} defines, out of its sight."
+        return codes.UNDEFINED_VALUE, "which nothing defines." + suggestion(name, slips or candidates)
+
+    @cached_property
+    def _homes(self) -> dict[str, Body]:
+        """A graph that defines each name. Functions are left out, since they share names by chance."""
+        bodies = (scope.body for scope in scopes(self._root))
+        return {
+            name: body
+            for body in bodies
+            if not isinstance(body, FunctionProto)
+            for name in defined_names(body)
+        }
+
+
+def _follows_lost_name(miss: Miss) -> bool:
+    """Whether a definition whose fault has been reported was probably meant to have this name."""
+    for scope, position in miss.outward():
+        if scope.lost_names and scope.lost_names[0] < position:
+            del scope.lost_names[0]
+            return True
+        if min(position, len(scope.body.node)) - 1 in scope.redefinitions:
+            return True
+    return False
+
+
+def _visible_names(miss: Miss) -> Iterator[str]:
+    """The nearest first."""
+    for scope, position in miss.outward():
+        yield from (name for name, defined_at in reversed(scope.defined.items()) if defined_at < position)
+
+
+def _describe(miss: Miss) -> tuple[Message, str]:
+    body = miss.origin.body
+    if not miss.is_output:
+        node = body.node[miss.position]
+        return node, f"{describe_node(node)} reads"
+    place = body if isinstance(body, FunctionProto) else body.output[miss.position - len(body.node)]
+    return place, f"{miss.origin.title} has the output"
+
+
+def _for_onnx(kind: Kind, miss: Miss) -> Kind:
+    if not miss.is_output:
+        return kind
+    return kind.called("graph-output-not-produced").rejected_if(
+        not isinstance(miss.origin.body, FunctionProto)
+    )
