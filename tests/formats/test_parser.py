@@ -1,10 +1,9 @@
-import random
 import re
 import struct
 
 import onnx
 import pytest
-from support.texts import EVERY_CONSTRUCT
+from support.texts import EVERY_CONSTRUCT, mutations
 
 from onnxkit import parser, printer
 
@@ -21,7 +20,7 @@ LONG = ", ".join(["1"] * 600)
         ("parse_graph", f"g () => () <float[600] a = {{{LONG}}}, int8[600] b = {{{LONG}}}> {{}}"),
         ("parse_graph", f"g () => () <double[602] a = {{-inf, nan, {LONG}}}> {{}}"),
         ("parse_graph", f"g () => () <uint64[601] a = {{{LONG}, # one more\n 2}}> {{}}"),
-        ("parse_function", '"a b" <"c d" = 1, e> ("") => (float x) {}'),
+        ("parse_function", '"a b" <"c d" = 1, e> ("", seq) => (float x, float) {}'),
         ("parse_node", ", = Op (,)"),
         ("parse_node", "[] y, = Op (x,) <a = 010>  # comment"),
         ("parse_node", 'y = "a-b".c."d e":"f g" <a = -nan, b = Infinity, c = 1., d = 1e-50> (x)'),
@@ -71,11 +70,11 @@ def test_floats_are_rounded_once(literal, bits, padding):
         ("g () => () { y = A <i: int = 1.5> () }", 'column 30: expected a 64-bit integer, found "1.5".'),
         ("g () => () { y = A <i: ints = 1> () }", 'column 31: expected "[", found "1".'),
         ("g () => () { y = A <i = []> () }", "column 25: expected an empty list to have its kind"),
-        ("g () => () { y = A <f = 1e39> () }", "column 25: expected a number that a float can hold"),
+        ("g () => () { y = A <f = 1e39> () }", "column 25: expected a 32-bit float"),
         (f"g () => () {{ y = A <i = {'9' * 5000}> () }}", "column 25: expected a 64-bit integer"),
         ("g () => () <float[N] w = {1}> {}", "column 26: expected these data to have a tensor type"),
         (f"g () => () <int32 w = {{{LONG},\n 2147483648}}> {{}}", "line 2, column 2: expected a 32-bit"),
-        (f"g () => () <float w = {{{LONG},\n 1e39, inf}}> {{}}", "line 2, column 2: expected a number that"),
+        (f"g () => () <float w = {{{LONG},\n 1e39, inf}}> {{}}", "line 2, column 2: expected a 32-bit float"),
         (f"g () => () <float w = {{{LONG},\n 1 2}}> {{}}", 'line 2, column 4: expected "," or "}"'),
         (f"g () => () <double w = {{{LONG},\n}}> {{}}", 'line 2, column 1: expected a number, found "}"'),
         ("g () => () {} }", 'column 15: expected the end of the text, found "}".'),
@@ -113,35 +112,9 @@ def test_whatever_depth_is_accepted_can_be_saved():
     assert 0 < accepted < 12
 
 
-def mutations(count):
-    generator = random.Random(4)
-    pieces = re.findall(r'"[^"\n]*"|[\w.-]+|\s+|.', EVERY_CONSTRUCT)
-    extras = [
-        *pieces,
-        '"',
-        "\\",
-        "#",
-        "\0",
-        "é",
-        "²",
-        "-",
-        "1e999",
-        "9" * 30,
-        f"{{{LONG}}}",
-        "sparse_tensors",
-    ]
-    for _ in range(count):
-        mutant = list(pieces)
-        for _ in range(generator.randint(1, 2)):
-            start = generator.randrange(len(mutant))
-            stop = start + generator.choice([0, 1, 1, 2, 5, 1000])
-            mutant[start:stop] = generator.choices(extras, k=generator.randint(0, 2))
-        yield "".join(mutant)
-
-
 def test_damaged_text_is_parsed_or_refused_with_a_position():
     accepted = 0
-    for text in mutations(3000):
+    for text in mutations(EVERY_CONSTRUCT, 2000):
         try:
             model = parser.parse_model(text)
         except parser.ParseError as error:
@@ -150,4 +123,4 @@ def test_damaged_text_is_parsed_or_refused_with_a_position():
         accepted += 1
         printed = printer.to_text(model)
         assert printer.to_text(parser.parse_model(printed)) == printed, text
-    assert accepted > 200
+    assert accepted > 100

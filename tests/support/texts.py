@@ -1,5 +1,8 @@
 """Sample texts, and round trips through the text formats."""
 
+import random
+import re
+
 import onnx
 
 import onnxkit
@@ -52,6 +55,20 @@ def read(data, format_name, message_class=None):
 
 def round_trip(message, format_name):
     return read(write(message, format_name), format_name, type(message))
+
+
+def mutations(text, count):
+    """Seeded copies of a text, each with a few tokens dropped, added or replaced."""
+    generator = random.Random(4)
+    pieces = re.findall(r'"[^"\n]*"|[\w.-]+|\s+|.', text)
+    oddities = ['"', "'", "\\", "#", "\0", "é", "²", "-", "1e999", "9" * 30, "null", "{" + "1, " * 600 + "1}"]
+    for _ in range(count):
+        mutant = list(pieces)
+        for _ in range(generator.randint(1, 2)):
+            start = generator.randint(0, len(mutant))
+            stop = start + generator.choice([0, 1, 1, 2, 5, 1000])
+            mutant[start:stop] = generator.choices(pieces + oddities, k=generator.randint(0, 2))
+        yield "".join(mutant)
 
 
 def theirs(message):

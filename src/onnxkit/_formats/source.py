@@ -1,10 +1,22 @@
 """The text that a parser reads, and errors that point into it."""
 
-from onnxkit._wire import MAX_DEPTH
-from onnxkit._wording import printable, quoted
+from collections.abc import Iterable
+from typing import Any
+
+from onnxkit._wire import MAX_DEPTH, Field
+from onnxkit._wording import printable, quoted, suggestion
 from onnxkit.errors import ParseError
 
 TOO_DEEP = f"messages are nested more than {MAX_DEPTH} deep."
+KIND_NAMES = {
+    "int32": "a 32-bit integer",
+    "int64": "a 64-bit integer",
+    "uint64": "an unsigned 64-bit integer",
+    "float": "a 32-bit float",
+    "double": "a 64-bit float",
+    "string": "a string of UTF-8 text",
+    "bytes": "a string",
+}
 
 _CONTEXT = 40
 
@@ -41,3 +53,14 @@ def pointing_at(text: str, offset: int, problem: str) -> str:
 def abridged(text: str) -> str:
     """Quote a piece of the input, which may be megabytes long."""
     return quoted(text if len(text) <= _CONTEXT else f"{text[:_CONTEXT]}…")
+
+
+def near_miss(found: str, words: Iterable[str]) -> str:
+    """` Did you mean "x"?`, or nothing."""
+    return suggestion(found[:_CONTEXT], words)
+
+
+def describe_value(field: Field[Any]) -> str:
+    """What a scalar field takes: `a 64-bit integer for "ir_version"`."""
+    kind = KIND_NAMES.get(field.kind) or f"one of {', '.join(field.enum.keys())}"
+    return f'{kind} for "{field.name}"'

@@ -10,20 +10,15 @@ from typing import Any, TypeVar
 from google.protobuf import json_format
 
 from onnxkit._formats.floats import narrow
-from onnxkit._formats.source import TOO_DEEP, abridged, decode_text, pointing_at
+from onnxkit._formats.source import TOO_DEEP, abridged, decode_text, describe_value, near_miss, pointing_at
 from onnxkit._wire import MAX_DEPTH, Field, Message
-from onnxkit._wording import suggestion
 from onnxkit.errors import ParseError
 
 _M = TypeVar("_M", bound=Message)
-_EXPECTED = {
-    "int32": "a 32-bit integer",
-    "int64": "a 64-bit integer",
-    "uint64": "an unsigned 64-bit integer",
-    "float": "a 32-bit float",
-    "double": "a 64-bit float",
-    "string": "a string",
-    "bytes": "a base64 string",
+_SYNTAX_FAULTS = {
+    "Extra data": "expected the end of the text",
+    "Invalid control character at": "expected an escape such as \\n, found a control character",
+    "Unterminated string starting at": "expected this string to end",
 }
 _CAPITAL = re.compile("[A-Z]")
 _PUNCTUATION = re.compile(r"[\s,:]*")
@@ -51,8 +46,8 @@ def from_text(serialized: bytes | str, message_class: type[_M]) -> _M:
     try:
         _fill(message, _DECODER.decode(text), depth=0)
     except json.JSONDecodeError as error:
-        problem = error.msg.replace("Expecting", "expected").removesuffix(" at")
-        raise JsonError(pointing_at(text, error.pos, f"{problem[0].lower()}{problem[1:]}.")) from None
+        problem = _SYNTAX_FAULTS.get(error.msg) or error.msg.replace("Expecting", "expected")
+        raise JsonError(pointing_at(text, error.pos, f"{problem}.")) from None
     except _Misfit as misfit:
         raise JsonError(pointing_at(text, _offset(text, misfit.steps), misfit.problem)) from None
     except RecursionError:
@@ -65,11 +60,11 @@ def _read_integer(digits: str) -> int | float:
     return float(digits) if digits == "-0" or len(digits) > 30 else int(digits)
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_Members, parse_int=_read_integer, parse_constant=str)
+_DECODER = json.JSONDecoder(object_pairs_hook=_Members, parse_int=_read_integer, parse_constant=Decimal)
 
 
 def _fill(message: Message, members: Any, depth: int) -> None:
-    class_name = type(message).__name__
+    class_name = type(message).__qualname__
     if not isinstance(members, _Members):
         raise _Misfit(f"expected an object for {class_name}, found {_describe(members)}.")
     if depth > MAX_DEPTH:
@@ -78,7 +73,7 @@ def _fill(message: Message, members: Any, depth: int) -> None:
     for index, (key, content) in enumerate(members):
         field = message._fields.get(key) or _find_in_camel_case(message, key)
         if field is None:
-            hint = suggestion(key[:100], message._fields)
+            hint = near_miss(key, message._fields)
             raise _Misfit(f"expected a field of {class_name}, found {abridged(key)}.{hint}", 2 * index)
         if content is None:
             continue
@@ -138,7 +133,7 @@ def _from_value(field: Field[Any], value: Any) -> Any:
             return base64.b64decode(unpadded + "=" * (-len(unpadded) % 4), altchars="-_", validate=True)
         case "float" | "double":
             number = float(value) if field.kind == "double" else narrow(float(value))
-            if math.isinf(number) and value not in ("Infinity", "-Infinity"):
+            if math.isinf(number) and str(value) not in ("Infinity", "-Infinity"):
                 raise OverflowError
             return number
         case "enum" if isinstance(value, str) and value.isidentifier():
@@ -152,14 +147,14 @@ def _from_value(field: Field[Any], value: Any) -> Any:
 
 
 def _wrong_value(field: Field[Any], value: Any, *steps: int) -> _Misfit:
-    expected = _EXPECTED.get(field.kind) or f"one of {', '.join(field.enum.keys())}"
-    return _Misfit(f'expected {expected} for "{field.name}", found {_describe(value)}.', *steps)
+    encoding = " in base64" if field.kind == "bytes" else ""
+    return _Misfit(f"expected {describe_value(field)}{encoding}, found {_describe(value)}.", *steps)
 
 
 def _describe(value: Any) -> str:
     if isinstance(value, list):
         return "an object" if isinstance(value, _Members) else "a list"
-    return abridged(value) if isinstance(value, str) else json.dumps(value)
+    return abridged(value) if isinstance(value, str) else json.dumps(value, default=float)
 
 
 def _offset(text: str, steps: list[int]) -> int:

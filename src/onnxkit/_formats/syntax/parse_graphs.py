@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from onnxkit._formats.source import TOO_DEEP, decode_text, pointing_at
+from onnxkit._formats.source import TOO_DEEP, decode_text, near_miss, pointing_at
 from onnxkit._formats.syntax.parse_values import (
     parse_dotted_name,
     parse_entries,
@@ -31,7 +31,6 @@ from onnxkit._proto import (
     ValueInfoProto,
 )
 from onnxkit._wire import Message, RepeatedMessages
-from onnxkit._wording import suggestion
 from onnxkit.errors import EncodeError, ParseError
 
 _M = TypeVar("_M", bound=Message)
@@ -47,6 +46,8 @@ def parse(text: str, message_class: type[_M]) -> _M:
     if message_class not in _PARSERS:
         name = message_class.__name__
         raise ParseError(f"{FORMAT_NAME} holds a model, a graph, a function or a node, and no {name}.")
+    if not isinstance(text, str):
+        raise TypeError(f"Expected the text as a str, found {type(text).__name__}.")
     _refuse_surrogates(text)
     tokens = Tokens(text.removeprefix("\ufeff"))
     message = message_class()
@@ -61,7 +62,7 @@ def parse(text: str, message_class: type[_M]) -> _M:
 
 def _refuse_surrogates(text: str) -> None:
     try:
-        if not str.isascii(text):
+        if not text.isascii():
             text.encode()
     except UnicodeEncodeError as error:
         raise ParseError(pointing_at(text, error.start, "expected a character, found a surrogate.")) from None
@@ -138,11 +139,12 @@ def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
     """The names of a function's inputs or outputs. Any types go to its `value_info`."""
     names = []
     for _ in tokens.items("(", ")"):
-        info = ValueInfoProto()
-        parse_value_info(tokens, info)
-        names.append(info.name)
-        if info.HasField("type"):
-            function.value_info.append(info)
+        if tokens.after_next in (",", ")"):  # On its own, even `seq` or `float` is a name.
+            names.append(tokens.name())
+        else:
+            info = function.value_info.add()
+            parse_value_info(tokens, info)
+            names.append(info.name)
     return names
 
 
@@ -186,7 +188,7 @@ def _parse_attribute(tokens: Tokens, attribute: AttributeProto) -> None:
     kind = None
     if tokens.accept(":"):
         if tokens.next not in ATTRIBUTE_KINDS:
-            raise tokens.unexpected("a kind of attribute", suggestion(tokens.next[:100], ATTRIBUTE_KINDS))
+            raise tokens.unexpected("a kind of attribute", near_miss(tokens.next, ATTRIBUTE_KINDS))
         kind = ATTRIBUTE_KINDS[tokens.take()]
     tokens.expect("=")
     if tokens.accept("@"):

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Iterator
 
 from onnxkit._formats.floats import narrow_all
+from onnxkit._formats.source import near_miss
 from onnxkit._formats.syntax.tokens import Tokens, is_integer, is_long_list, is_name, is_word
 from onnxkit._formats.syntax.vocabulary import ELEMENT_TYPES, TYPE_WORDS
 from onnxkit._proto import StringStringEntryProto, TensorProto, TypeProto, ValueInfoProto
 from onnxkit._tensors import element_type, np
 from onnxkit._wire import RepeatedMessages, adopt_numbers
-from onnxkit._wording import suggestion
 
 _PIECE = 1 << 20
 
@@ -47,7 +47,7 @@ def parse_type(tokens: Tokens, target: TypeProto) -> None:
 
 def _parse_element_type(tokens: Tokens) -> int:
     if tokens.next not in ELEMENT_TYPES:
-        raise tokens.unexpected("a type", suggestion(tokens.next[:100], ELEMENT_TYPES))
+        raise tokens.unexpected("a type", near_miss(tokens.next, ELEMENT_TYPES))
     return ELEMENT_TYPES[tokens.take()]
 
 
