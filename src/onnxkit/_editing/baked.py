@@ -1,0 +1,136 @@
+"""Finding the Reshape nodes whose constant keeps a size fixed after it was made dynamic."""
+
+import copy
+from collections.abc import Iterator
+from itertools import takewhile
+
+from onnxkit._editing.names import FreshNames, value_names
+from onnxkit._editing.refusals import describe_node
+from onnxkit._graph import Body, all_bodies, canonical_domain, initializer_names
+from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto
+from onnxkit._shapes import UNKNOWN, Shape, TypedScope, analyze, format_shape, product, symbols_of
+from onnxkit._shapes.expr import exact_quotient
+from onnxkit._wire import path_of, rows
+from onnxkit._wording import printable, quoted
+
+
+def baked_sizes(before: ModelProto, after: ModelProto) -> list[str]:
+    """A sentence for each such node. The two models differ only in their declared shapes."""
+    old = analyze(before).graph
+    probe = _with_open_reshapes(after, old)
+    found = (
+        _describe(node, old_scope, new_scope)
+        for old_scope, new_scope in _pairs(old, analyze(probe).graph)
+        for node in _reshapes(old_scope.body)
+    )
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _describe(node: NodeProto, old: TypedScope, new: TypedScope) -> str | None:
+    data, constant = node.input
+    was, old_result = old[data].dims, old[node.output[0]].dims
+    now, target = new[data].dims, new[constant].data
+    if not was or not now or len(was) != len(now) or old_result is None or target is None:
+        return None
+    baked = [quoted(str(now[axis])) for axis in _baked_axes(was, now, target, old_result)]
+    if not baked:
+        return None
+    return (
+        f"The old size of {' and '.join(baked)} is baked into the constant {quoted(constant)} = "
+        f"{format_shape(target)}, which {describe_node(node)} applies to {format_shape(now)}."
+    )
+
+
+def _baked_axes(was: Shape, now: Shape, target: Shape, old_result: Shape) -> Iterator[int]:
+    followed = {name for dim in target for name in symbols_of(dim)}
+    for axis, (old, new) in enumerate(zip(was, now, strict=True)):
+        became_dynamic = len(symbols_of(new)) > len(symbols_of(old)) and not symbols_of(new) <= followed
+        is_copied = target[axis : axis + 1] == (0,)
+        if became_dynamic and not is_copied and not _is_absorbed(axis, was, target, old_result):
+            yield axis
+
+
+def _is_absorbed(axis: int, was: Shape, target: Shape, old_result: Shape) -> bool:
+    """Whether the elements of an axis go to the -1 of the target, and to no other axis."""
+    if -1 not in target or len(target) != len(old_result):
+        return False
+    rest = target.index(-1)
+    # A size of 1 fits anywhere, but in [1, -1] it is the 1 that was meant.
+    if axis < rest and target[axis] == was[axis] and old_result[rest] != was[axis]:
+        return False
+    if UNKNOWN in was or UNKNOWN in old_result:
+        return True
+    return _divides(old_result[:rest], was[:axis]) and _divides(old_result[rest + 1 :], was[axis + 1 :])
+
+
+def _divides(part: Shape, whole: Shape) -> bool:
+    return exact_quotient(product(whole), product(part)) is not None
+
+
+def _with_open_reshapes(model: ModelProto, old: TypedScope) -> ModelProto:
+    """A copy whose constant Reshapes let dynamic sizes through, so that one does not hide the next."""
+    probe = copy.copy(model)
+    fresh = FreshNames(value_names(probe))
+    literals = _literal_names(probe)
+    originals = {scope.path: scope for scope in old.walk(calls=False)}
+    for graph in all_bodies(probe):
+        scope = originals.get(path_of(graph))
+        if scope is None or not isinstance(graph, GraphProto):
+            continue
+        for node in _reshapes(graph):
+            was, result = scope[node.input[0]].dims, scope[node.output[0]].dims
+            target = scope[node.input[1]].constant
+            if node.input[1] in literals and was and result and target and len(target) == len(result):
+                node.input[1] = name = fresh.make("opened")
+                node.ClearField("attribute")
+                opened = _opened(target, was, result)
+                graph.initializer.add(
+                    name=name, data_type=TensorProto.INT64, dims=[len(opened)], int64_data=opened
+                )
+    for entry in probe.graph.input:
+        for axis, size in enumerate(entry.type.tensor_type.shape.dim):
+            if size.WhichOneof("value") is None:
+                size.dim_param = f"{printable(entry.name)}[{axis}]"
+    return probe
+
+
+def _opened(target: tuple[int, ...], was: Shape, result: Shape) -> list[int]:
+    """Copy the leading axes that the Reshape leaves alone, and let the next take up the rest."""
+    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(was, result, strict=False)))
+    rest = list(target[shared:])
+    if rest and -1 not in rest:
+        rest[0] = -1
+    return [0] * shared + rest
+
+
+def _literal_names(model: ModelProto) -> set[str]:
+    names: set[str] = set()
+    for body in all_bodies(model):
+        names.update(initializer_names(body))
+        names.update(
+            *(outputs for op_type, outputs in rows(body.node, "op_type", "output") if op_type == "Constant")
+        )
+    return names
+
+
+def _reshapes(body: Body) -> Iterator[NodeProto]:
+    for index, (op_type, domain, inputs, outputs) in enumerate(
+        rows(body.node, "op_type", "domain", "input", "output")
+    ):
+        if op_type == "Reshape" and not canonical_domain(domain) and len(inputs) == 2 and outputs:
+            yield body.node[index]
+
+
+def _pairs(old: TypedScope, new: TypedScope) -> Iterator[tuple[TypedScope, TypedScope]]:
+    """The same scopes of two analyses, side by side."""
+    pending, seen = [(old, new)], set()
+    while pending:
+        pair = old, new = pending.pop()
+        if pair in seen:
+            continue
+        seen.add(pair)
+        yield pair
+        pending += [(old.calls[index], call) for index, call in new.calls.items() if index in old.calls]
+        for index, graphs in new.subgraphs.items():
+            twins = old.subgraphs.get(index, {})
+            pending += [(twins[name], graph) for name, graph in graphs.items() if name in twins]

@@ -1,0 +1,63 @@
+"""The checks and phrases that the refusals of several edits share."""
+
+from collections.abc import Iterable, Sequence
+
+from onnxkit._graph import defined_names, scopes
+from onnxkit._proto import ModelProto, NodeProto
+from onnxkit._wording import printable, quoted, suggestion
+from onnxkit.errors import EditError
+
+_MOST_LISTED = 10
+
+
+def listed(names: Iterable[str]) -> str:
+    """`"a", "b"`, with only a count for the end of a long list."""
+    names = list(names)
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def describe_node(node: NodeProto) -> str:
+    """`Relu "act"`, or `the Relu that makes "y"` for a node without a name."""
+    op_type = printable(node.op_type)
+    if node.name or not node.output:
+        return f"{op_type} {quoted(node.name)}"
+    return f"the {op_type} that makes {quoted(node.output[0])}"
+
+
+def not_among(owner: str, noun: str, name: str, candidates: Iterable[str]) -> EditError:
+    """The error for a wrong name. It gives the nearest one, or else the choice."""
+    choice = list(dict.fromkeys(candidates))
+    hint = suggestion(name, choice) or f" It has {listed(choice) or 'none'}."
+    return EditError(f"{owner} has no {noun} {quoted(name)}.{hint}")
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A list of names without repeats. A lone string would otherwise be taken for its letters."""
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def require_text(*texts: str) -> None:
+    """Refuse what a string field cannot hold, before anything has been changed."""
+    for text in texts:
+        try:
+            str.encode(text)
+        except (TypeError, UnicodeEncodeError):
+            raise EditError(f"Expected text that UTF-8 can hold, found {text!a}.") from None
+
+
+def require_main_values(model: ModelProto, names: Iterable[str], owner: str = "The model") -> None:
+    """Refuse names that the main graph does not define."""
+    defined = defined_names(model.graph)
+    for name in names:
+        if name in defined:
+            continue
+        for scope in scopes(model):
+            if name in defined_names(scope.body):
+                raise EditError(
+                    f"{quoted(name)} exists only inside {scope.path}, out of the main graph's reach."
+                )
+        for node in model.graph.node:
+            if name and node.name == name:
+                raise EditError(f"{quoted(name)} is a node, not a value. It makes {listed(node.output)}.")
+        raise EditError(f"{owner} has no value {quoted(name)}.{suggestion(name, defined)}")

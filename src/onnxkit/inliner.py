@@ -1,0 +1,57 @@
+"""`onnx.inliner`: inlining local functions into a copy of a model. `editing.inline` does the work."""
+
+import copy
+from collections.abc import Collection, Iterable
+
+from onnxkit._editing.inlining import inline_keys
+from onnxkit._editing.versions import changed_operators
+from onnxkit._graph import FunctionKey, canonical_domain, local_functions, opset_versions
+from onnxkit._proto import ModelProto
+from onnxkit.errors import ConvertError, EditError
+
+__all__ = ["inline_local_functions", "inline_selected_functions"]
+
+
+def inline_local_functions(model: ModelProto, convert_version: bool = False) -> ModelProto:
+    """A copy with its functions inlined. Those that need converting stay, unless `convert_version` is set."""
+    functions, versions = local_functions(model), opset_versions(model)
+
+    def needs_converting(key: FunctionKey) -> bool:
+        domains = versions.keys() & opset_versions(functions[key]).keys()
+        return any(
+            changed_operators(functions[key], domain, versions[domain], functions) for domain in domains
+        )
+
+    return _inlined(model, {key for key in functions if convert_version or not needs_converting(key)})
+
+
+def inline_selected_functions(
+    model: ModelProto,
+    function_ids: Iterable[tuple[str, str]],
+    exclude: bool = False,
+    inline_schema_functions: bool = False,
+) -> ModelProto:
+    """A copy with some of its functions inlined.
+
+    Args:
+        model: The model.
+        function_ids: The domain and name of each function.
+        exclude: Inline all the other functions instead.
+        inline_schema_functions: Must be false, since the schemas of onnxkit have no function bodies.
+    """
+    if inline_schema_functions:
+        raise EditError(
+            "Standard operators cannot be inlined: the schemas of onnxkit have no function bodies."
+        )
+    named = {(canonical_domain(domain), name) for domain, name in function_ids}
+    return _inlined(model, {key for key in local_functions(model) if (key[:2] in named) != bool(exclude)})
+
+
+def _inlined(model: ModelProto, keys: Collection[FunctionKey]) -> ModelProto:
+    result = copy.copy(model)
+    try:
+        inline_keys(result, keys)
+    except EditError as error:
+        # Callers of `onnx` expect a RuntimeError, which a ConvertError is.
+        raise ConvertError(str(error)) from None
+    return result

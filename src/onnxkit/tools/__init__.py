@@ -1,0 +1,1 @@
+"""`onnx.tools`: small utilities for models."""
