@@ -62,6 +62,10 @@ class OpSchema:
         attributes: Sequence[parts.Attribute] = (),
         node_determinism: parts.NodeDeterminism = parts.NodeDeterminism.Unknown,
     ) -> None:
+        if not (isinstance(name, str) and isinstance(domain, str) and isinstance(since_version, int)):
+            raise TypeError(
+                "A schema takes its name and its domain as strings, then its version as an integer."
+            )
         constraints = {variable: tuple(types) for variable, types, _ in type_constraints}
         if len(constraints) < len(type_constraints):
             raise SchemaError(f"Two type constraints of {quoted(name)} have the same name.")

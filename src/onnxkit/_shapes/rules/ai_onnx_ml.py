@@ -71,6 +71,7 @@ def one_hot_encoder(x: Value, *, cats_int64s: Sized = (), cats_strings: Sized = 
 
 @ml_rule("CategoryMapper")
 def category_mapper(x: Value, *, cats_int64s: Sized = (), cats_strings: Sized = ()) -> Value:
+    require(cats_int64s, "expected cats_int64s and cats_strings to list the categories")
     agree(len(cats_int64s), len(cats_strings), "the lengths of cats_int64s and cats_strings")
     return label_encoder_of_classes(x)
 

@@ -1,11 +1,41 @@
 """The operators on trial, `ai.onnx.preview`."""
 
 from onnxkit._operators import PREVIEW_DOMAIN
-from onnxkit._shapes.rules import Shape, Value, rule, shape_of_rank
+from onnxkit._proto import TensorProto
+from onnxkit._shapes.rules import Shape, TypeMismatch, Value, require, rule, shape_of_rank
 from onnxkit._shapes.rules.attention import Heads, attend
+from onnxkit._shapes.rules.operands import match_shape, named_type
+from onnxkit._shapes.subgraph import Subgraph
 
 
 @rule("FlexAttention", domain=PREVIEW_DOMAIN)
-def flex_attention(q: Value, k: Value, v: Value) -> Shape:
-    operands = (Heads(*shape_of_rank(x, 4, name)) for x, name in ((q, "Q"), (k, "K"), (v, "V")))
-    return tuple(attend(*operands))
+def flex_attention(
+    q: Value,
+    k: Value,
+    v: Value,
+    *,
+    score_mod: Subgraph | None = None,
+    prob_mod: Subgraph | None = None,
+    softmax_precision: int = 0,
+) -> Shape:
+    query, key, value = (Heads(*shape_of_rank(x, 4, name)) for x, name in ((q, "Q"), (k, "K"), (v, "V")))
+    result = attend(query, key, value)
+    default_precision = (
+        q.dtype if q.dtype in (TensorProto.UNDEFINED, TensorProto.DOUBLE) else TensorProto.FLOAT
+    )
+    scores = Value(
+        named_type(softmax_precision, "softmax_precision") or default_precision, (*result[:3], key.length)
+    )
+    for modifier, name in ((score_mod, "score_mod"), (prob_mod, "prob_mod")):
+        if modifier is not None:
+            _check_modifier(modifier, scores, name)
+    return tuple(result)
+
+
+def _check_modifier(modifier: Subgraph, scores: Value, name: str) -> None:
+    graph = modifier.graph
+    require(len(graph.input) == len(graph.output) == 1, f"expected {name} to have one input and one output")
+    (modified,) = modifier.run([scores])
+    if modified.dtype and scores.dtype and modified.dtype != scores.dtype:
+        raise TypeMismatch(f"expected {name} to give {scores}, found {modified}")
+    match_shape(modified, scores.shape, f"the output of {name}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
+    Node,
     Outputs,
     Shape,
     Undetermined,
@@ -68,7 +69,9 @@ def attention(
     attn_mask: Value | None = None,
     past_key: Value | None = None,
     past_value: Value | None = None,
+    nonpad_kv_seqlen: Value | None = None,
     *,
+    node: Node,
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
     left_window_size: int = -1,
@@ -82,6 +85,10 @@ def attention(
     rank = known_rank(q, k, v)
     if rank is None:
         raise Undetermined
+    if node.version >= 25:
+        require(not (past_key and nonpad_kv_seqlen), "expected a cache or nonpad_kv_seqlen, found both")
+        require(node.output_count != 2, "expected present_key and present_value together, found one")
+        require(rank == 3 or not (q_num_heads or kv_num_heads), "expected numbers of heads only for rank 3")
     if rank == 3:
         query = split_heads(q, q_num_heads, "Q", "q_num_heads")
         key = split_heads(k, kv_num_heads, "K", "kv_num_heads")
@@ -138,6 +145,7 @@ def linear_attention(
             f"expected the last dimension of {name} to be {widths[0]} or {widths[1]}, found {found}",
         )
     state_type = (past_state or q).dtype
+    batch = state[0]
     output = batch, length, (v_num_heads or q_num_heads) * state[3]
     return [output, Value(state_type, state), Value(state_type, (batch, length, *state[1:]))]
 

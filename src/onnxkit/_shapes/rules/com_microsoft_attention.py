@@ -113,19 +113,19 @@ def group_query_attention(
         value = split_heads(v, kv_num_heads, "value", "kv_num_heads")
         query = split_heads(q, num_heads, "query", "num_heads")
         result = attend(query, key, value)._replace(width=query.width)
-    total = node.or_new_symbol(total_sequence_length.item)
-
-    def present(past: Value | None, name: str) -> Value:
-        if past is None:
-            return Value(q.dtype, (result.batch, kv_num_heads, total, result.width))
-        # A quantized cache may be narrower than a head.
-        cache = Heads(*match_shape(past, (result.batch, kv_num_heads, UNKNOWN, UNKNOWN), name))
+    total = total_sequence_length.item
+    layout = result.batch, kv_num_heads, UNKNOWN, UNKNOWN  # a quantized cache may be narrower than a head
+    if past_key is None or past_value is None:
+        keys = values = Value(q.dtype, (result.batch, kv_num_heads, 0, result.width))
+    else:
+        keys = Value(past_key.dtype, match_shape(past_key, layout, "past_key"))
+        values = Value(past_value.dtype, match_shape(past_value, layout, "past_value"))
+    length = agree(keys.shape[2], values.shape[2], "the lengths of past_key and past_value")
+    if not sliding_window_cache:
         # A cache that already has room is filled in place.
-        length = cache.length if sliding_window_cache else maximum(cache.length, total)
-        return Value(past.dtype, tuple(cache._replace(length=length)))
-
-    caches = present(past_key, "past_key"), present(past_value, "past_value")
-    return [merge_heads(result), *caches, (*result[:3], total)]
+        length = node.new_symbol() if total is UNKNOWN else maximum(length, total)
+    present = [Value(cache.dtype, with_dim(cache.shape, 2, length)) for cache in (keys, values)]
+    return [merge_heads(result), *present, (*result[:3], total)]
 
 
 @contrib_rule("SparseAttention")

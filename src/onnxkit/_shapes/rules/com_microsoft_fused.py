@@ -21,7 +21,7 @@ from onnxkit._shapes.rules import (
 )
 from onnxkit._shapes.rules.convolution import conv
 from onnxkit._shapes.rules.images import grid_sample
-from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product
+from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product, transposed
 from onnxkit._shapes.rules.operands import match_shape, share
 from onnxkit._shapes.rules.pooling import pool
 
@@ -70,7 +70,7 @@ def fused_matmul(
     def arranged(shape: Shape, transpose: int, rows_first: int) -> Shape:
         if rows_first and len(shape) > 2:
             shape = (*shape[1:-1], shape[0], shape[-1])
-        return (*shape[:-2], *reversed(shape[-2:])) if transpose else shape
+        return transposed(shape) if transpose else shape
 
     left, right = shape_of_min_rank(a, 1, "A"), shape_of_min_rank(b, 1, "B")
     return matrix_product(arranged(left, transA, transBatchA), arranged(right, transB, transBatchB))

@@ -73,6 +73,8 @@ def conv_transpose(
     **attributes: Any,
 ) -> Shape:
     (batch, channels, *image), (weight_channels, group_filters, *_), moves = _geometry(x, w, attributes)
+    automatic = attributes["auto_pad"] not in ("", "NOTSET")
+    require(not (automatic and any(attributes.get("pads") or ())), "expected auto_pad or pads, found both")
     _require_channels(x, w, channels, weight_channels)
     share(channels, group, "the number of channels", "group")
     (filters,) = match_shape(bias, (group_filters * group,), "B")
@@ -105,6 +107,7 @@ def causal_conv_with_state(
     (channels,) = match_shape(bias, (channels,), "bias")
     history = (at_least(kernel, 1, "a kernel size") - 1) * at_least(dilation, 1, "dilation")
     state = match_shape(past_state, (batch, channels, history), "past_state")
+    share(state[2], dilation, "the length of the state", "dilation")
     return [(*state[:2], length), state]
 
 

@@ -4,7 +4,18 @@ import re
 from collections import Counter
 
 from onnxkit._shapes.dims import broadcast_dim
-from onnxkit._shapes.rules import UNKNOWN, Dim, Shape, Value, agree, broadcast, format_shape, require, rule
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Dim,
+    Node,
+    Shape,
+    Value,
+    agree,
+    broadcast,
+    format_shape,
+    require,
+    rule,
+)
 from onnxkit._wording import counted, quoted
 
 _ELLIPSIS = "..."
@@ -13,7 +24,7 @@ _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
 
 
 @rule("Einsum")
-def einsum(*operands: Value, equation: str) -> Shape:
+def einsum(*operands: Value, equation: str, node: Node) -> Shape:
     terms, result = _parse(equation)
     counts = f"{counted(len(terms), 'term')} for {counted(len(operands), 'input')}"
     require(len(terms) == len(operands), f"equation {quoted(equation)} has {counts}")
@@ -21,12 +32,17 @@ def einsum(*operands: Value, equation: str) -> Shape:
     batches = []
     for term, operand in zip(terms, operands, strict=True):
         labelled, batch = _label_axes(term, operand)
-        batches.append(batch)
+        if _ELLIPSIS in term:
+            batches.append(batch)
         for label, dim in labelled.items():
             known = sizes.get(label, 1)
             if 1 not in (known, dim) and isinstance(known, int) and isinstance(dim, int):
                 agree(known, dim, f"the sizes of {quoted(label)}")
             sizes[label] = broadcast_dim(known, dim)
+    if len(ranks := set(map(len, batches))) > 1:
+        complaint = f"expected each ellipsis to stand for as many axes, found {' and '.join(map(format_shape, batches))}"
+        require(len(ranks - {0}) == 1, complaint)
+        node.tolerate(complaint)
     before, ellipsis, after = result.partition(_ELLIPSIS)
     middle = broadcast(*batches) if ellipsis else ()
     return (*(sizes[label] for label in before), *middle, *(sizes[label] for label in after))

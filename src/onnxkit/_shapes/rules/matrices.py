@@ -28,6 +28,11 @@ def matrix_product(left: Shape, right: Shape) -> Shape:
     return (*broadcast(left[:-2], right[:-2]), *left[-2:-1], *columns)
 
 
+def transposed(shape: Shape) -> Shape:
+    """With the last two axes swapped. A vector stays as it is."""
+    return *shape[:-2], *reversed(shape[-2:])
+
+
 @rule("MatMul", "MatMulInteger")
 def matmul(a: Value, b: Value) -> Shape:
     return matrix_product(shape_of_min_rank(a, 1, "A"), shape_of_min_rank(b, 1, "B"))
@@ -40,13 +45,26 @@ def qlinear_matmul(a: Value, a_scale: Value, a_zero_point: Value, b: Value) -> S
 
 @rule("Gemm")
 def gemm(
-    a: Value, b: Value, c: Value | None = None, *, transA: int = 0, transB: int = 0, node: Node
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+    broadcast: int = 1,
+    node: Node,
 ) -> Shape:
     if a.dims is not None and a.rank == 1:
         node.tolerate(f"expected A of rank 2, found {format_shape(a.dims)}")
         a = a._replace(dims=(1, *a.dims))
-    left, right = shape_of_rank(a, 2, "A"), shape_of_rank(b, 2, "B")
-    shape = matrix_product(left[::-1] if transA else left, right[::-1] if transB else right)
+    shape = batched_gemm(Value(a.dtype, shape_of_rank(a, 2, "A")), b, c, transA=transA, transB=transB)
+    return shape if broadcast else match_shape(c, shape, "C, without broadcast,")
+
+
+@rule("Gemm", since=29)
+def batched_gemm(a: Value, b: Value, c: Value | None = None, *, transA: int, transB: int) -> Shape:
+    left, right = shape_of_min_rank(a, 1, "A"), shape_of_rank(b, 2, "B")
+    shape = matrix_product(transposed(left) if transA else left, transposed(right) if transB else right)
     require_broadcast_to(c, shape, "C")
     return shape
 

@@ -14,7 +14,7 @@ from onnxkit._shapes.rules import (
     rule,
     shape_of_min_rank,
 )
-from onnxkit._shapes.rules.operands import match_shape, scalar, share
+from onnxkit._shapes.rules.operands import match_shape, named_type, scalar, share
 
 
 @rule("LRN", "MeanVarianceNormalization")
@@ -66,6 +66,7 @@ def group_normalization(x: Value, scale: Value, bias: Value, *, num_groups: int,
 def layer_normalization(
     x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, stash_type: int = TensorProto.FLOAT
 ) -> Outputs:
+    named_type(stash_type, "stash_type")
     if x.dims is None:
         return [None, Value(stash_type), Value(stash_type)]
     kept = normal_axis(axis, x.rank)

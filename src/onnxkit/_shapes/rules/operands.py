@@ -11,8 +11,8 @@ from onnxkit._shapes.rules import (
     agree_shapes,
     differ,
     format_shape,
-    require,
 )
+from onnxkit._tensors import DTYPES
 from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
@@ -33,15 +33,21 @@ def known_rank(*values: Value | None) -> int | None:
     return next((value.rank for value in values if value is not None and value.dims is not None), None)
 
 
-def scalar(value: Value | None, name: str, node: Node) -> Dim:
-    """The contents of an input that is one number."""
+def single(value: Value | None, name: str) -> Dim:
+    """The contents of an input that holds one number."""
     if value is None:
         return UNKNOWN
-    if value.dims:
-        complaint = f"expected {name} to be a scalar, found {format_shape(value.dims)}"
-        require(not differ(value.size, 1), complaint)
-        node.tolerate(complaint)
+    if value.dims and differ(value.size, 1):
+        raise InferenceError(f"expected {name} to be one number, found {value}")
     return value.item
+
+
+def scalar(value: Value | None, name: str, node: Node) -> Dim:
+    """`single`, for an input that the specification also wants to be of rank 0."""
+    number = single(value, name)
+    if value is not None and value.dims:
+        node.tolerate(f"expected {name} to be a scalar, found {value}")
+    return number
 
 
 def scalar_size(value: Value, name: str, node: Node, least: int = 0) -> Dim:
@@ -61,6 +67,13 @@ def share(whole: Dim, parts: int, name: str, parts_name: str) -> Dim:
     if isinstance(whole, int) and whole % parts:
         raise InferenceError(f"expected {name} to be a multiple of {parts_name} ({parts}), found {whole}")
     return whole // parts
+
+
+def named_type(code: int, name: str) -> int:
+    """Check an attribute that names an element type, or is 0 for none."""
+    if code and code not in DTYPES:
+        raise InferenceError(f"expected {name} to be an element type, found {code}")
+    return code
 
 
 def require_choice(value: str, choices: Collection[str], name: str) -> None:

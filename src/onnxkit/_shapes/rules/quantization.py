@@ -18,7 +18,14 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     with_dim,
 )
-from onnxkit._shapes.rules.operands import at_least, match_shape, require_choice, scalar_size, share
+from onnxkit._shapes.rules.operands import (
+    at_least,
+    match_shape,
+    named_type,
+    require_choice,
+    scalar_size,
+    share,
+)
 from onnxkit._tensors import DTYPES
 from onnxkit.errors import InferenceError
 
@@ -67,6 +74,7 @@ def quantize_linear(
     output_dtype: int = 0,
 ) -> Value:
     _check_scale(x, scale, axis, block_size)
+    named_type(output_dtype, "output_dtype")
     if zero_point is None:
         return Value(output_dtype or TensorProto.UINT8, x.dims)
     if output_dtype and zero_point.dtype and output_dtype != zero_point.dtype:
@@ -81,6 +89,7 @@ def dequantize_linear(
     x: Value, scale: Value, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Value:
     _check_scale(x, scale, axis, block_size)
+    named_type(output_dtype, "output_dtype")
     return Value(output_dtype or scale.dtype, x.dims)
 
 
@@ -122,7 +131,7 @@ def unpack(x: Value, count: Value, *, axis: int, node: Node, **code: int) -> Sha
 def _check_scale(x: Value, scale: Value, axis: int, block_size: int) -> None:
     """One scale serves the whole tensor, each slice along `axis`, or each block of slices."""
     at_least(block_size, 0, "block_size")
-    if x.dims is None or scale.dims is None or not differ(scale.size, 1):
+    if x.dims is None or scale.dims is None or not any(differ(dim, 1) for dim in scale.dims):
         return
     length = x.dims[normal_axis(axis, x.rank)]
     expected = with_dim(x.dims, axis, ceil_div(length, block_size)) if block_size else (length,)

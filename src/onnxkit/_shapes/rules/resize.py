@@ -73,9 +73,12 @@ def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> S
     fixed = [size for size in before if isinstance(size, int) and size]
     if sizes.constant is None or len(fixed) < len(before):
         return [UNKNOWN] * len(before)
-    ratios = [_float32(wanted / size) for wanted, size in zip(sizes.constant, fixed, strict=True)]
+    ratios = [wanted / size for wanted, size in zip(sizes.constant, fixed, strict=True)]
     scale = min(ratios) if policy == "not_larger" else max(ratios)
-    return [math.floor(_float32(scale * size) + 0.5) for size in fixed]
+    return [
+        wanted if ratio == scale else math.floor(_float32(_float32(scale) * size) + 0.5)
+        for wanted, size, ratio in zip(sizes.constant, fixed, ratios, strict=True)
+    ]
 
 
 def _scaled(size: Dim, scale: float) -> Dim:

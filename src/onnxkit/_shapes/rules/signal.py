@@ -15,7 +15,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     with_dim,
 )
-from onnxkit._shapes.rules.operands import at_least, scalar, scalar_size
+from onnxkit._shapes.rules.operands import at_least, scalar, scalar_size, single
 from onnxkit.errors import InferenceError
 
 
@@ -26,8 +26,8 @@ def window_function(size: Value, *, node: Node) -> Shape:
 
 @rule("MelWeightMatrix", dtype="output_datatype")
 def mel_weight_matrix(num_mel_bins: Value, dft_length: Value, *, node: Node) -> Shape:
-    bins = scalar_size(dft_length, "dft_length", node, least=1) // 2 + 1
-    return bins, scalar_size(num_mel_bins, "num_mel_bins", node, least=1)
+    length = at_least(scalar(dft_length, "dft_length", node), 1, "dft_length")
+    return node.or_new_symbol(length // 2 + 1), scalar_size(num_mel_bins, "num_mel_bins", node, least=1)
 
 
 @rule("DFT")
@@ -43,18 +43,19 @@ def dft(
     *signal, _ = shape_of_min_rank(x, 2, "input")
     to_real = inverse and onesided
     _require_parts(x, (2,) if to_real else (1,) if onesided else (1, 2))
-    length = None if dft_length is None else scalar_size(dft_length, "dft_length", node, least=1)
+    length = at_least(scalar(dft_length, "dft_length", node), 1, "dft_length")
     parts = 1 if to_real else 2
     position = -2 if axis is None else scalar(axis, "axis", node)
     if not isinstance(position, int):
-        kept = length is None and not onesided
+        kept = dft_length is None and not onesided
         return *(size if kept else UNKNOWN for size in signal), parts
 
     position = normal_axis(position, x.rank)
     require(position < len(signal), "the last axis holds real and imaginary parts, and cannot be transformed")
-    if length is None:
+    if dft_length is None:
         length = 2 * (signal[position] - 1) if to_real else signal[position]
-    return *with_dim(tuple(signal), position, length // 2 + 1 if onesided and not inverse else length), parts
+    size = length // 2 + 1 if onesided and not inverse else length
+    return *with_dim(tuple(signal), position, size if dft_length is None else node.or_new_symbol(size)), parts
 
 
 @rule("STFT")
@@ -71,18 +72,19 @@ def stft(
         node.tolerate(f"expected signal of rank 3, found {format_shape(signal.dims)}")
         signal = signal._replace(dims=(*signal.dims, 1))
     batch, samples, _ = shape_of_rank(signal, 3, "signal")
-    _require_parts(signal, (1, 2))
-    step = at_least(scalar(frame_step, "frame_step", node), 1, "frame_step")
-    length = at_least(scalar(frame_length, "frame_length", node), 1, "frame_length")
+    _require_parts(signal, (1,) if onesided else (1, 2))
+    step = at_least(single(frame_step, "frame_step"), 1, "frame_step")
+    length = at_least(single(frame_length, "frame_length"), 1, "frame_length")
     if window is not None:
         length = agree(shape_of_rank(window, 1, "window")[0], length, "the length of window and frame_length")
     elif frame_length is None:
         length = samples
-    else:
-        length = node.or_new_symbol(length)
     slack = at_least(samples - length, 0, "the length of the signal, less that of a frame,")
-    frames = 1 if slack == 0 else node.new_symbol() if step is UNKNOWN else slack // step + 1
-    return batch, frames, length // 2 + 1 if onesided else length, 2
+    frames = 1 if slack == 0 else slack // step + 1
+    bins = length // 2 + 1 if onesided else length
+    if frame_length is not None and length is UNKNOWN:
+        return batch, node.new_symbol(), node.new_symbol(), 2
+    return batch, node.or_new_symbol(frames) if step is UNKNOWN else frames, bins, 2
 
 
 def _require_parts(signal: Value, allowed: tuple[int, ...]) -> None:
