@@ -35,8 +35,6 @@ def kept(message, format_name):
 
 def test_each_side_reads_what_the_other_writes_on_the_operator_cases(format_name, operator_cases):
     for case in operator_cases:
-        if case.name.endswith("_expanded") and len(case.model) > 3000:
-            continue  # More of the same nodes, and most of the time.
         model = ModelProto.FromString(case.model)
         expected = kept(model, format_name)
         assert kept(onnx_reads(write(model, format_name), format_name), format_name) == expected, case.name

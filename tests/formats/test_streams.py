@@ -96,3 +96,10 @@ def test_an_unbuffered_file_that_takes_a_little_at_a_time():
     file = Trickle()
     write_delimited(file, TENSORS)
     assert file.data == stream_of(TENSORS)
+
+
+def test_a_non_blocking_pipe_is_not_taken_for_an_empty_stream():
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    with os.fdopen(reading, "rb") as file, os.fdopen(writing, "wb"), pytest.raises(BlockingIOError):
+        next(read_delimited(file, TensorProto))

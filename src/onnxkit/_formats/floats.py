@@ -58,7 +58,7 @@ def shorten_float32(value: float) -> float:
 
 
 def write_float32s(values: Array) -> str:
-    """Spell an array of finite values with commas between, ten times as fast as formatting each.
+    """Spell an array of finite values with commas between, many times as fast as formatting each.
 
     Every number gets nine digits, which always suffice, and so 16 characters. These are
     looked up four at a time: `-1.2`, `3456`, `789e`, `-02,`.

@@ -83,11 +83,18 @@ def _write_all(file: _File, data: memoryview) -> None:
         data = data[file.write(data) or 0 :]
 
 
+def _read(file: _File, count: int) -> bytes:
+    data = file.read(count)
+    if data is None:  # This must not pass for the end of the stream.
+        raise BlockingIOError("A stream of messages needs a blocking file.")
+    return data
+
+
 def _read_size(file: _File) -> int | None:
     """The length of the next message, or `None` where the stream ends cleanly."""
     size = 0
     for position in range(_MAX_PREFIX):
-        byte = file.read(1)
+        byte = _read(file, 1)
         if not byte:
             if position:
                 raise EOFError("is cut short inside its length")
@@ -103,7 +110,7 @@ def _read_size(file: _File) -> int | None:
 def _read_exactly(file: _File, size: int) -> bytearray:
     data = bytearray()
     while len(data) < size:
-        piece = file.read(min(size - len(data), _READ_SIZE))
+        piece = _read(file, min(size - len(data), _READ_SIZE))
         if not piece:
             raise EOFError(f"needs {counted(size, 'byte')}, and is cut short after {len(data):,}")
         data += piece
