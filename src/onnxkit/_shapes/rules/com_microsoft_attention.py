@@ -1,6 +1,17 @@
 """onnxruntime's attention operators, in optimized transformers and exported language models."""
 
-from onnxkit._shapes.rules import UNKNOWN, Node, Outputs, Shape, Value, agree, maximum, require, shape_of_rank
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Node,
+    Outputs,
+    Shape,
+    Value,
+    agree,
+    maximum,
+    require,
+    shape_of_rank,
+    with_dim,
+)
 from onnxkit._shapes.rules.attention import Heads, attend, extend_cache, merge_heads, split_heads
 from onnxkit._shapes.rules.com_microsoft_fused import contrib_rule
 from onnxkit._shapes.rules.operands import at_least, match_shape, share

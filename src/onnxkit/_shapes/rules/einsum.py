@@ -40,7 +40,8 @@ def einsum(*operands: Value, equation: str, node: Node) -> Shape:
                 agree(known, dim, f"the sizes of {quoted(label)}")
             sizes[label] = broadcast_dim(known, dim)
     if len(ranks := set(map(len, batches))) > 1:
-        complaint = f"expected each ellipsis to stand for as many axes, found {' and '.join(map(format_shape, batches))}"
+        found = " and ".join(map(format_shape, batches))
+        complaint = f"expected each ellipsis to stand for as many axes, found {found}"
         require(len(ranks - {0}) == 1, complaint)
         node.tolerate(complaint)
     before, ellipsis, after = result.partition(_ELLIPSIS)
