@@ -85,7 +85,7 @@ def _define_initializers(graph: GraphProto, scope: Namespace, context: Context) 
                 f"{quoted(tensor.name)} is {what}, which needs IR version {_FIRST_IR_WITH_CONSTANTS}, "
                 f"but the model has {context.ir_version}."
             )
-            context.report.add(codes.NEWER_THAN_IR.rejected_if(True), tensor, message, group=what)
+            context.report.add(codes.NEWER_THAN_IR.rejected(), tensor, message, group=what)
         check_tensor(tensor, context)
     for sparse in graph.sparse_initializer:
         if sparse.HasField("values"):

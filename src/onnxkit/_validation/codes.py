@@ -26,11 +26,17 @@ class Kind(NamedTuple):
     onnx_code: str | None = None
     """What `onnx` gives as `ValidationError.code`."""
 
+    def at(self, level: Level) -> Self:
+        return self._replace(level=level)
+
     def rejected_if(self, rejected: bool) -> Self:
-        return self._replace(level=Level.PLAIN if rejected else Level.BEYOND)
+        return self.at(Level.PLAIN if rejected else Level.BEYOND)
+
+    def rejected(self) -> Self:
+        return self.at(Level.PLAIN)
 
     def accepted(self) -> Self:
-        return self.rejected_if(False)
+        return self.at(Level.BEYOND)
 
     def called(self, onnx_code: str | None) -> Self:
         return self._replace(onnx_code=onnx_code)
@@ -74,6 +80,7 @@ UNKNOWN_ATTRIBUTE = _error("unknown-attribute", onnx_code="node-schema-mismatch"
 MISSING_ATTRIBUTE = _error("missing-attribute", onnx_code="node-schema-mismatch")
 INVALID_ATTRIBUTE = _error("invalid-attribute", onnx_code="node-schema-mismatch")
 INVALID_REFERENCE = _error("invalid-reference")
+INVALID_CALL = _error("invalid-call", Level.FULL)
 TYPE_MISMATCH = _error("type-mismatch", Level.FULL)
 SHAPE_MISMATCH = _error("shape-mismatch", Level.FULL)
 WRONG_DECLARATION = _error("wrong-declaration", Level.FULL)

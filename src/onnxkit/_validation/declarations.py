@@ -50,7 +50,7 @@ class _Declaration:
         if not self._check_element(tensor.elem_type, "element type", complete):
             return
         if complete and not tensor.HasField("shape"):
-            self._add(codes.INCOMPLETE_TYPE.rejected_if(True), "has no shape, but needs at least a rank")
+            self._add(codes.INCOMPLETE_TYPE.rejected(), "has no shape, but needs at least a rank")
         elif self.context.thorough:
             lowest = min((dim.dim_value for dim in tensor.shape.dim), default=0)
             if lowest < 0:

@@ -28,7 +28,7 @@ def read_imports(importer: ModelProto | FunctionProto, report: Report) -> dict[s
             report.add(kind, opset, f"{subject}, which does not exist.")
             version = None if kind.level <= report.level else version
         elif opset.version < 0:
-            report.add(codes.INVALID_OPSET._replace(level=codes.Level.FULL), opset, f"{subject}, below zero.")
+            report.add(codes.INVALID_OPSET.at(codes.Level.FULL), opset, f"{subject}, below zero.")
         elif opsets.get(domain, version) not in (version, None):
             report.add(
                 codes.INVALID_OPSET.accepted(), opset, f"{subject}, but an earlier one has {opsets[domain]}."

@@ -14,16 +14,15 @@ from onnxkit._wording import counted, quoted
 def check_liveness(scope: Namespace, report: Report, broken: Container[str], *, main: bool) -> None:
     """`broken` holds the paths of the parts that have errors."""
     body, flow = scope.body, Dataflow(scope.body)
-    needed = scope.wanted.union(output_names(body))
-    used = needed.union(*flow.reads)
+    used = scope.wanted.union(output_names(body), *flow.reads)
     used.discard("")
-    _report_dead_nodes(scope, flow, needed, used, report, broken)
+    _report_dead_nodes(scope, flow, used, report, broken)
     if isinstance(body, GraphProto) and scope.lost_read is None:
         _report_unused_values(body, used, report, broken, main)
 
 
 def _report_dead_nodes(
-    scope: Namespace, flow: Dataflow, needed: set[str], used: set[str], report: Report, broken: Container[str]
+    scope: Namespace, flow: Dataflow, used: set[str], report: Report, broken: Container[str]
 ) -> None:
     """Each dead end is one finding, whatever leads up to it."""
     # A node with no outputs can only be there for its effect.
@@ -31,14 +30,14 @@ def _report_dead_nodes(
     if not ends:
         return
     prefix = path_of(scope.body)
-    _, accounted = flow.upstream(needed)
+    _, accounted = flow.upstream(output_names(scope.body))
     for index in ends:
         feeders, met = flow.upstream(flow.reads[index], given=accounted)
         accounted |= met
         if index >= (scope.lost_read or 0) and f"{prefix}.node[{index}]" not in broken:
             node = scope.body.node[index]
-            more = f", nor the {counted(len(feeders), 'node')} before it that it needs" if feeders else ""
-            report.add(codes.DEAD_NODE, node, f"{describe_node(node)} is dead: no output needs it{more}.")
+            more = f" That leaves {counted(len(feeders), 'node')} before it dead too." if feeders else ""
+            report.add(codes.DEAD_NODE, node, f"{describe_node(node)} is dead: no output needs it.{more}")
 
 
 def _report_unused_values(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from onnxkit._graph import Body
 from onnxkit._proto import FunctionProto
-from onnxkit._wording import quoted
+from onnxkit._validation.spelling import Speller, is_slip
+from onnxkit._wording import quoted, suggestion
 
 GIVEN = -1
 """The position of inputs and initializers, which come before every node."""
@@ -57,6 +58,10 @@ class Namespace:
         noun = "Function" if isinstance(self.body, FunctionProto) else "Graph"
         return f"{noun} {quoted(self.body.name)}" if self.body.name else f"The {noun.lower()}"
 
+    @property
+    def top(self) -> Namespace:
+        return self if self.parent is None else self.parent.top
+
     def outward(self, position: int) -> Iterator[tuple[Namespace, int]]:
         """This scope and those around it, each with the position from which it is seen."""
         yield self, position
@@ -81,6 +86,26 @@ class Namespace:
             owner.wanted.add(name)
         else:
             self.misses.append((position, Miss(name, self, position)))
+
+    def want(self, name: str) -> None:
+        for scope, _ in self.outward(GIVEN):
+            scope.wanted.add(name)
+
+    def guess(self, name: str, position: int, speller: Speller) -> tuple[bool, str]:
+        """Whether an undefined name is surely a misspelling, and the words that suggest another."""
+        nearest_first = (
+            other
+            for scope, seen_from in self.outward(position)
+            for other, defined_at in reversed(scope.defined.items())
+            if defined_at < seen_from
+        )
+        candidates = speller.afford(nearest_first)
+        slips = [candidate for candidate in candidates if is_slip(name, candidate)]
+        for slip in slips:
+            self.want(slip)
+        if not slips:
+            self.lose_read(position)
+        return bool(slips), suggestion(name, slips or candidates)
 
     def lose_read(self, position: int) -> None:
         for scope, seen_from in self.outward(position):

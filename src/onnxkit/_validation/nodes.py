@@ -10,7 +10,6 @@ from onnxkit._validation.codes import Kind
 from onnxkit._validation.context import Context
 from onnxkit._validation.operators import find_callee
 from onnxkit._validation.report import describe_node
-from onnxkit._wire import find_all
 from onnxkit._wording import counted, quoted
 
 
@@ -72,8 +71,9 @@ class _Call:
             found, most = len(getattr(self.node, role)), len(getattr(function, role))
             if found > most:
                 self._add(codes.WRONG_ARITY, f"has {counted(found, role)}, but {callee} has {most}.")
-        if self.given:
-            self._match_attributes(_parameter_types(function), callee)
+        self.reads_all &= len(self.node.input) >= len(function.input)
+        types = dict.fromkeys(function.attribute, AttributeProto.UNDEFINED)
+        self._match_attributes(types | {item.name: item.type for item in function.attribute_proto}, callee)
 
     def _match_values(self, role: str, parameters: Sequence[Parameter], counts: range, callee: str) -> bool:
         """Return whether none is missing."""
@@ -134,12 +134,3 @@ def _describe_counts(counts: range) -> str:
     if counts[-1] == UNBOUNDED:
         return f"at least {counts[0]}"
     return " or ".join(map(str, counts)) if len(counts) <= 2 else f"{counts[0]} to {counts[-1]}"
-
-
-def _parameter_types(function: FunctionProto) -> dict[str, int]:
-    """The type of each attribute of a function, from its default or its use, and 0 where neither tells."""
-    types = dict.fromkeys(function.attribute, 0)
-    for use in find_all(function, AttributeProto, "ref_attr_name"):
-        if use.ref_attr_name in types:
-            types[use.ref_attr_name] = use.type
-    return types | {default.name: default.type for default in function.attribute_proto}

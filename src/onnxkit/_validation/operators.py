@@ -58,7 +58,7 @@ def find_callee(node: NodeProto, context: Context) -> Schema | FunctionProto | N
         return None
     if domain != node.domain:
         message = f'{describe_node(node)} has the domain "ai.onnx", which a node should leave empty.'
-        context.report.add(codes.TOLERATED.rejected_if(True), node, message, group="ai.onnx")
+        context.report.add(codes.TOLERATED.rejected(), node, message, group="ai.onnx")
 
     schema = find_schema(node.op_type, version, domain)
     if schema is None:
@@ -83,7 +83,7 @@ def _report_missing_import(node: NodeProto, context: Context) -> None:
 
 def _without_schema(node: NodeProto, domain: str, version: int, context: Context) -> FunctionProto | None:
     report, subject, op_type = context.report, describe_node(node), node.op_type
-    function = context.functions.get(callee_key(node))
+    function = _find_function(node, context)
     closed = domain in _CLOSED_DOMAINS
     needs_schema = closed or context.options.custom_domains
     group = domain, op_type
@@ -97,9 +97,7 @@ def _without_schema(node: NodeProto, domain: str, version: int, context: Context
             report.add(codes.UNKNOWN_OPERATOR, node, message, group=group)
     elif not domain and op_type in _RUNTIME_ADDITIONS:
         message = f"{subject} uses an operator that is not in opset {version}, although onnxruntime has it."
-        report.add(
-            codes.TOLERATED.rejected_if(True).called(codes.NO_SCHEMA.onnx_code), node, message, group=group
-        )
+        report.add(codes.TOLERATED.rejected().called(codes.NO_SCHEMA.onnx_code), node, message, group=group)
     elif history := schema_history(op_type, domain):
         since = history[0].since_version
         message = (
@@ -118,6 +116,20 @@ def _without_schema(node: NodeProto, domain: str, version: int, context: Context
             group=group,
         )
     return function
+
+
+def _find_function(node: NodeProto, context: Context) -> FunctionProto | None:
+    """One that has lost its name or domain is reported by itself, and its callers are not."""
+    functions = context.functions
+    domain, name, overload = callee_key(node)
+    if (domain, name, overload) in functions:
+        return functions[domain, name, overload]
+    if not domain:
+        return None
+    homeless = functions.get(("", name, overload))
+    if homeless is not None and not homeless.HasField("domain"):
+        return homeless
+    return functions.get((domain, "", overload))
 
 
 def _hint(node: NodeProto, domain: str, context: Context) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnxkit._proto import Message, NodeProto
+from onnxkit._proto import NodeProto
 from onnxkit._validation.codes import Kind, Level, Severity
 from onnxkit._validation.spelling import Speller
-from onnxkit._wire import path_of
+from onnxkit._wire import Message, path_of
 from onnxkit._wording import counted, printable, quoted
 
 _STEP = re.compile(r"(\w+)(?:\[(\d+)\])?")
@@ -79,8 +79,8 @@ class Report:
 
 
 def describe_node(node: NodeProto) -> str:
-    """`Add node "/layer.0/Add"`, or `Add node for "sum"` when only its output has a name."""
-    noun = f"{printable(node.op_type)} node" if node.op_type else "Node"
+    """`Add "/layer.0/Add"`, or `Add for "sum"` when only its output has a name."""
+    noun = printable(node.op_type) or "Node"
     if node.name:
         return f"{noun} {quoted(node.name)}"
     output = next(filter(None, node.output), None)

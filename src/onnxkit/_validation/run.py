@@ -1,27 +1,21 @@
-"""The order in which the rules run. Each stage stays away from what an earlier one found broken."""
+"""The order in which the rules run."""
 
 import os
-import re
 
 from onnxkit._graph import local_functions
 from onnxkit._operators import field_ir_version
-from onnxkit._proto import GraphProto, ModelProto
+from onnxkit._proto import ModelProto
 from onnxkit._storage import StrPath, open_model
 from onnxkit._validation import codes, header
 from onnxkit._validation.bodies import walk_graph
 from onnxkit._validation.codes import Level
 from onnxkit._validation.context import Context, Options
 from onnxkit._validation.functions import check_calls, check_functions
-from onnxkit._validation.liveness import check_liveness
 from onnxkit._validation.namespace import Namespace
 from onnxkit._validation.report import Finding, Report
 from onnxkit._validation.training import check_training
 from onnxkit._validation.undefined import Undefined
-from onnxkit._wire import path_of
 from onnxkit.errors import EncodeError
-
-# What follows a node or an initializer in the path of one of its tensors.
-_TENSOR_STEPS = re.compile(r"(\.attribute\[\d+\]\.(t|(sparse_)?tensors?(\[\d+\])?))?(\.values|\.indices)?$")
 
 
 def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
@@ -59,8 +53,15 @@ def _examine(model: ModelProto, report: Report, options: Options) -> None:
     opsets = header.read_opsets(model, ir_version, report)
     context = Context(report, ir_version, opsets, options, local_functions(model))
     tops = _walk(model, context)
+    # The plain check takes less time than importing the rules of inference.
     if context.thorough:
-        _examine_thoroughly(model, tops, context)
+        from onnxkit._validation.thorough import examine_thoroughly
+
+        examine_thoroughly(model, tops, context)
+    elif report.level == Level.FULL and not report.size:
+        from onnxkit._validation.inference import check_inference
+
+        check_inference(model, (), context)
 
 
 def _walk(model: ModelProto, context: Context) -> list[Namespace]:
@@ -81,17 +82,3 @@ def _walk(model: ModelProto, context: Context) -> list[Namespace]:
     for top in tops:
         undefined.settle(top)
     return tops
-
-
-def _examine_thoroughly(model: ModelProto, tops: list[Namespace], context: Context) -> None:
-    report = context.report
-    harmless = codes.EXTERNAL_FILE, codes.INVALID_TEXT
-    broken = {_TENSOR_STEPS.sub("", path, count=1) for path in report.error_paths(but=harmless)}
-    scopes = list(dict.fromkeys(scope for top in tops for scope in top.inward()))
-    for scope in scopes:
-        check_liveness(scope, report, broken, main=scope is tops[0])
-        if isinstance(scope.body, GraphProto):
-            header.check_node_names(scope.body, broken, path_of(scope.body), report)
-    if not report.error_paths().intersection(["ir_version"]):
-        header.check_newer_parts(model, report)
-    header.check_size(model, context.options.model_path, report)

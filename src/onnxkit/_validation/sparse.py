@@ -1,7 +1,7 @@
 """Rules for sparse tensors. Their indices are read, and their values are not."""
 
 from onnxkit._proto import SparseTensorProto, TensorProto
-from onnxkit._tensors import DTYPES, np, to_array
+from onnxkit._tensors import DTYPES, data_fault, np, to_array
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
 from onnxkit._validation.tensors import check_tensor
@@ -18,8 +18,16 @@ def check_sparse_tensor(sparse: SparseTensorProto, context: Context) -> None:
         report.add(codes.MISSING_FIELD, sparse, f"{subject} has no values.")
         return
     parts = [part for part in ("values", "indices") if sparse.HasField(part)]
+    faults_before = report.size
     sound = [check_tensor(getattr(sparse, part), context, f"The {part} tensor of {label}") for part in parts]
     if not all(sound):
+        if (
+            report.size == faults_before
+            and sparse.HasField("indices")
+            and (fault := data_fault(sparse.indices))
+        ):
+            # `onnx` lets a tensor have too much data, but not the indices, which it reads.
+            report.add(codes.INVALID_SPARSE_TENSOR, sparse, f"The indices tensor of {label} {fault}.")
         return
 
     external = sparse.indices.data_location == TensorProto.EXTERNAL

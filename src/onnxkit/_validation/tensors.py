@@ -38,7 +38,7 @@ def check_element_age(code: int, place: Message, subject: str, context: Context)
     if needed > context.ir_version:
         what = f"element type {DTYPES[code].name}"
         context.report.add(
-            codes.NEWER_THAN_IR.rejected_if(True).called("data-type-requires-newer-ir-version"),
+            codes.NEWER_THAN_IR.rejected().called("data-type-requires-newer-ir-version"),
             place,
             f"{subject} has {what}, which needs IR version {needed}, but the model has {context.ir_version}.",
             group=what,

@@ -1,6 +1,5 @@
 """Reads of a name that no scope around the reader defines, at any point."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from onnxkit._graph import Body, defined_names, scopes
@@ -9,9 +8,8 @@ from onnxkit._validation import codes
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.namespace import Miss, Namespace
 from onnxkit._validation.report import Report, describe_node
-from onnxkit._validation.spelling import is_slip
 from onnxkit._wire import path_of
-from onnxkit._wording import quoted, suggestion
+from onnxkit._wording import quoted
 
 
 class Undefined:
@@ -33,7 +31,7 @@ class Undefined:
             for miss in misses:
                 place, subject = _describe(miss)
                 message = f"{subject} {quoted(name)}, {cause}"
-                self._report.add(_for_onnx(kind, miss), place, message, group=(top, name))
+                self._report.add(_for_onnx(kind, miss), place, message, group=(top.top, name))
 
     def _explain(self, miss: Miss) -> tuple[Kind, str]:
         name = miss.name
@@ -42,17 +40,10 @@ class Undefined:
             miss.origin.lose_read(miss.position)
             return codes.OUT_OF_SCOPE, "which belongs to a graph around it. Pass it through an Identity node."
 
-        candidates = self._report.speller.afford(_visible_names(miss))
-        slips = [candidate for candidate in candidates if is_slip(name, candidate)]
-        if slips:
-            for scope, _ in miss.outward():
-                scope.wanted.update(slips)
-        else:
-            miss.origin.lose_read(miss.position)
-        home = self._homes.get(name)
-        if home is not None and not slips:
-            return codes.OUT_OF_SCOPE, f"which only {path_of(home)} defines, out of its sight."
-        return codes.UNDEFINED_VALUE, "which nothing defines." + suggestion(name, slips or candidates)
+        is_misspelt, hint = miss.origin.guess(name, miss.position, self._report.speller)
+        if not is_misspelt and name in self._homes:
+            return codes.OUT_OF_SCOPE, f"which only {path_of(self._homes[name])} defines, out of its sight."
+        return codes.UNDEFINED_VALUE, f"which nothing defines.{hint}"
 
     @cached_property
     def _homes(self) -> dict[str, Body]:
@@ -75,12 +66,6 @@ def _follows_lost_name(miss: Miss) -> bool:
         if min(position, len(scope.body.node)) - 1 in scope.redefinitions:
             return True
     return False
-
-
-def _visible_names(miss: Miss) -> Iterator[str]:
-    """The nearest first."""
-    for scope, position in miss.outward():
-        yield from (name for name, defined_at in reversed(scope.defined.items()) if defined_at < position)
 
 
 def _describe(miss: Miss) -> tuple[Message, str]:

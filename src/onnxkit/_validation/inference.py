@@ -1,0 +1,46 @@
+"""The faults that only the inference of types and shapes can find."""
+
+from collections.abc import Collection, Mapping
+
+from onnxkit._graph import callee_key
+from onnxkit._operators import schema_history
+from onnxkit._proto import ModelProto, NodeProto
+from onnxkit._shapes import FaultKind, TypedScope, analyze
+from onnxkit._validation import codes
+from onnxkit._validation.context import Context
+from onnxkit._wire import find_all, path_of
+
+# Missing imports and recursion are left out: the walk has found them.
+_KINDS: Mapping[FaultKind, codes.Kind] = {
+    "type": codes.TYPE_MISMATCH,
+    "shape": codes.SHAPE_MISMATCH,
+    "declared": codes.WRONG_DECLARATION,
+    "signature": codes.INVALID_CALL,
+    "tolerated": codes.TOLERATED.at(codes.Level.FULL),
+}
+
+
+def check_inference(model: ModelProto, broken: Collection[str], context: Context) -> dict[str, TypedScope]:
+    """Return the values of each scope by its path. Nothing is concluded from the `broken` parts."""
+    options = context.options
+    analysis = analyze(
+        model,
+        model_path=options.model_path if options.data_files else None,
+        as_onnx=not context.thorough,
+        skip=broken if context.thorough else _opaque_to_onnx(model, context),
+    )
+    for fault in analysis.faults:
+        if kind := _KINDS.get(fault.kind):
+            # `onnx` does not count a call's values. It notices only when the function's body lacks one.
+            unseen = fault.kind == "signature" and not fault.path.startswith("functions")
+            context.report.add(kind.accepted() if unseen else kind, fault.path, f"{fault.message}.")
+    return {scope.path: scope for scope in analysis.graph.walk()}
+
+
+def _opaque_to_onnx(model: ModelProto, context: Context) -> list[str]:
+    """The nodes of other vendors' domains, for some of which we have rules."""
+    return [
+        path_of(node)
+        for node in find_all(model, NodeProto, "domain")
+        if not schema_history(node.op_type, node.domain) and callee_key(node) not in context.functions
+    ]

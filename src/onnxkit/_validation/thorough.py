@@ -1,0 +1,49 @@
+"""The rules that `onnx` has no part of. Each stays away from what an earlier one found broken."""
+
+import re
+
+from onnxkit._proto import GraphProto, ModelProto, NodeDeviceConfigurationProto
+from onnxkit._shapes import NOTHING
+from onnxkit._validation import codes, header
+from onnxkit._validation.context import Context
+from onnxkit._validation.devices import Devices
+from onnxkit._validation.inference import check_inference
+from onnxkit._validation.liveness import check_liveness
+from onnxkit._validation.namespace import Namespace
+from onnxkit._validation.quantization import check_annotations
+from onnxkit._validation.report import Report
+from onnxkit._wire import find_all, path_of
+
+# What follows the path of a node or a sparse initializer in that of one of its tensors.
+_TENSOR_STEPS = re.compile(r"(\.attribute\[\d+\]\.(t|(sparse_)?tensors?(\[\d+\])?))?(\.values|\.indices)?$")
+
+
+def examine_thoroughly(model: ModelProto, tops: list[Namespace], context: Context) -> None:
+    """`tops` are the scopes that no node holds, the main graph's first."""
+    report = context.report
+    typed_scopes = check_inference(model, _broken_parts(report), context)
+    broken = _broken_parts(report)
+    devices = Devices(model, report)
+    has_sharding = bool(find_all(model, NodeDeviceConfigurationProto))
+
+    scopes = list(dict.fromkeys(scope for top in tops for scope in top.inward()))
+    for scope in scopes:
+        body, path = scope.body, path_of(scope.body)
+        look_up = typed_scopes[path].values.__getitem__ if path in typed_scopes else lambda _: NOTHING
+        if isinstance(body, GraphProto):
+            header.check_node_names(body, broken, path, report)
+            check_annotations(body, scope, look_up, report)
+        if has_sharding:
+            devices.check_nodes(body, look_up)
+    for scope in scopes:
+        check_liveness(scope, report, broken, main=scope is tops[0])
+
+    if "ir_version" not in broken:
+        header.check_newer_parts(model, report)
+    header.check_size(model, context.options.model_path, report)
+
+
+def _broken_parts(report: Report) -> set[str]:
+    """The paths of the nodes, initializers and declarations whose types cannot be trusted."""
+    paths = report.error_paths(but=(codes.EXTERNAL_FILE, codes.INVALID_TEXT))
+    return {_TENSOR_STEPS.sub("", path, count=1) for path in paths}
