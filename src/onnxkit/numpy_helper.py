@@ -47,12 +47,12 @@ def to_array(tensor: TensorProto, base_dir: _Folder = None) -> Array:
     """
     if tensor.data_location != TensorProto.EXTERNAL:
         return _tensors.to_array(tensor)
-    if base_dir is None:
+    from onnxkit._storage import holds_data, read_array
+
+    if base_dir is None and not holds_data(tensor):
         subject = _tensors.describe(tensor.name)
         raise ExternalDataError(f"{subject} is in a data file. Give the model's folder as base_dir.")
-    from onnxkit._storage import read_array
-
-    return read_array(tensor, base_dir)
+    return read_array(tensor, base_dir or "")
 
 
 def to_dense(sparse: SparseTensorProto, base_dir: _Folder = None) -> Array:

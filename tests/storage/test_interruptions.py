@@ -48,7 +48,7 @@ def test_a_failure_at_any_step(tmp_path, layout, error, lasting):
             try:
                 saved(path, NEW, **layout)
             except type(error):
-                assert stored(path) in (as_bytes(OLD), as_bytes(NEW))
+                assert held(onnxkit.load(path)) in (as_bytes(OLD), as_bytes(NEW))
                 if isinstance(error, OSError) and not lasting:
                     assert contents(folder) == before
             else:

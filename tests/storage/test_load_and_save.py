@@ -1,6 +1,7 @@
 import io
 import os
 import stat
+import sys
 import threading
 import zipfile
 
@@ -38,6 +39,13 @@ def test_the_suffix_chooses_the_format_unless_an_argument_does(tmp_path, suffix,
     assert held(onnxkit.load(path)) == held(onnxkit.load_from_string(path.read_text(), format)) == held(model)
     onnxkit.save(model, path, "protobuf")
     assert onnxkit.load(path, "protobuf") == model
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_can_have_external_data(tmp_path):
+    for seed in (0, 1):
+        path = saved(tmp_path / os.fsdecode(b"\xff.onnx"), weights(seed), size_threshold=0)
+    assert held(onnxkit.load(path)) == as_bytes(weights(1))
 
 
 def test_file_objects_and_strings():
@@ -176,7 +184,9 @@ def test_a_file_over_2_gib_loads_and_is_saved_with_a_warning(tmp_path):
         file.seek(2**31, os.SEEK_CUR)
         file.write(b"last")
     model, counter = onnxkit.load(tmp_path / "huge.onnx", mmap=True), Counter()
-    model.graph.initializer[0].MergeFrom(onnxkit.TensorProto(data_type="UINT8", dims=[2**31 + 4]))
+    model.graph.initializer[0].MergeFrom(
+        onnxkit.TensorProto(data_type=onnxkit.TensorProto.UINT8, dims=[2**31 + 4])
+    )
     assert numpy_helper.to_array(model.graph.initializer[0])[-4:].tobytes() == b"last"
     with pytest.warns(UserWarning, match="onnxruntime cannot open.*save_as_external_data=True"):
         onnxkit.save(model, counter)

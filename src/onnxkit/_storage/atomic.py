@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 from typing import IO, Self
 
 from onnxkit._storage.encoding import StrPath
+from onnxkit._storage.output import preallocate
+
+DRAFT_MARK = ".saving-"
 
 # Below this, listing the folder would cost more than the save.
 _WORTH_A_SWEEP = 1 << 20
@@ -21,10 +24,10 @@ def is_stream(path: str) -> bool:
 
 
 @contextmanager
-def atomic_write(path: StrPath, *, in_use: Collection[str] = ()) -> Iterator[IO[bytes]]:
+def atomic_write(path: StrPath, *, size: int = 0) -> Iterator[IO[bytes]]:
     """Open a binary file that takes the place of `path` only when the block ends without an error.
 
-    `in_use` are the data files that the new contents refer to, which no cleaning up may remove.
+    Giving the exact `size` that will be written makes a large file faster.
     """
     target = os.fsdecode(path)
     if is_stream(target):
@@ -32,19 +35,11 @@ def atomic_write(path: StrPath, *, in_use: Collection[str] = ()) -> Iterator[IO[
             yield stream
         return
     with Drafts(target, durable=os.path.exists(target)) as drafts:
-        with drafts.create(target) as file:
+        with drafts.create(target, size) as file:
             yield file
-        size = os.path.getsize(file.name)
         rename(file.name, target)
-        if size >= _WORTH_A_SWEEP:
-            drafts.sweep(in_use)
-
-
-def write_chunks(file: IO[bytes], chunks: Iterable[memoryview]) -> None:
-    for chunk in chunks:
-        # An unbuffered file may take only a part, and a home-made one may return nothing.
-        while (count := file.write(chunk)) and count < len(chunk):
-            chunk = chunk[count:]
+        if os.path.getsize(target) >= _WORTH_A_SWEEP:
+            drafts.sweep()
 
 
 def rename(source: str, target: str) -> None:
@@ -59,7 +54,7 @@ class Drafts:
         """`durable` drafts reach the disk before they are renamed, as they must if they replace a file."""
         self.path = path
         self.durable = durable
-        self._prefix = f"{_shortened(os.path.basename(path))}.saving-"
+        self._prefix = _draft_stem(os.path.basename(path)) + DRAFT_MARK
         self._names: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -80,7 +75,7 @@ class Drafts:
         self._names.difference_update(names)
 
     @contextmanager
-    def create(self, target: str) -> Iterator[IO[bytes]]:
+    def create(self, target: str, size: int = 0) -> Iterator[IO[bytes]]:
         """Open a draft of `target`, with the owner and mode of the old one, or else of the model."""
         _refuse_protected(target)
         old = next((os.stat(path) for path in (target, self.path) if os.path.isfile(path)), None)
@@ -92,13 +87,14 @@ class Drafts:
         with _blaming(target, name), open(name, "xb", opener=opener) as file:
             if old is not None:
                 _inherit(file.fileno(), old)
+            preallocate(file, size)
             yield file
             if self.durable:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def sweep(self, in_use: Collection[str]) -> None:
-        """Remove the drafts that killed saves of this file left. Call it once the new file is in place."""
+    def sweep(self, in_use: Collection[str] = ()) -> None:
+        """Once the new file is in place, remove the drafts of killed saves, unless it refers to them."""
         folder = os.path.realpath(os.path.dirname(self.path))
         with suppress(OSError):
             for name in os.listdir(folder):
@@ -109,13 +105,13 @@ class Drafts:
                         os.unlink(path)
 
 
-def _shortened(name: str) -> str:
-    """Leave room for a draft's suffix within the 255 bytes of a file name."""
-    if len(os.fsencode(name)) <= 200:
+def _draft_stem(name: str) -> str:
+    """A name that can be a tensor's location, and that leaves room for a suffix within 255 bytes."""
+    if name.isprintable() and "\\" not in name and len(os.fsencode(name)) <= 200:
         return name
     import zlib
 
-    return f"{name[:40]}{zlib.crc32(os.fsencode(name)):x}"
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def _refuse_protected(target: str) -> None:

@@ -1,15 +1,16 @@
 """Laying out and writing the data files of marked tensors."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import IO, NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._storage.atomic import write_chunks
 from onnxkit._storage.external_reading import fetch
 from onnxkit._storage.folder import DataFolder
 from onnxkit._storage.marking import default_location, is_placeholder, stored_size
+from onnxkit._storage.neighbours import tensors_of_neighbours
+from onnxkit._storage.output import write_chunks
 from onnxkit._storage.references import (
     Fault,
     Reference,
@@ -19,6 +20,8 @@ from onnxkit._storage.references import (
     set_reference,
 )
 from onnxkit._storage.streaming import data_chunks
+from onnxkit._wire import view_bytes
+from onnxkit.errors import ExternalDataError
 
 MAX_PADDING = 64 << 10
 _PAGE = 4096
@@ -43,11 +46,16 @@ class DataFile(NamedTuple):
     location: str
     pieces: list[Piece]
 
+    @property
+    def size(self) -> int:
+        return max(piece.end for piece in self.pieces)
+
     def write(self, file: IO[bytes]) -> None:
         for piece in self.pieces:
             file.seek(piece.offset)
-            write_chunks(file, data_chunks(piece.tensor) if piece.carried is None else [piece.carried])
-        file.truncate(max(piece.end for piece in self.pieces))
+            chunks = data_chunks(piece.tensor) if piece.carried is None else [piece.carried]
+            write_chunks(file, chunks, piece.offset)
+        file.truncate(self.size)  # The last tensor may be an empty one, after some padding.
 
     def point_tensors_at(self, location: str) -> None:
         for piece in self.pieces:
@@ -84,20 +92,12 @@ def plan_files(tensors: Iterable[TensorProto], folder: DataFolder) -> dict[str, 
             unplaced.add(path)
 
     carried = _carry(on_disk, folder, locations)
+    borrowed = _borrowed_by_neighbours(folder, locations)
     files = {}
     for path, location in locations.items():
-        new, old = marked.get(path, []), carried.get(path, [])
+        new, old = marked.get(path, []), carried.get(path, []) + borrowed.get(path, [])
         as_asked = not old and path not in unplaced and _is_tidy(new)
         files[path] = DataFile(location, new if as_asked else old + _place(new, around=old))
-    return files
-
-
-def referenced_files(tensors: Iterable[TensorProto], folder: DataFolder) -> dict[str, list[TensorProto]]:
-    """External tensors by the path of their file, less those that name no proper one."""
-    files: dict[str, list[TensorProto]] = {}
-    for tensor in tensors:
-        with suppress(Fault):
-            files.setdefault(folder.entry(read_reference(tensor).location), []).append(tensor)
     return files
 
 
@@ -109,7 +109,7 @@ def _carry(
     It keeps its offsets, because the caller's model, which a save does not change, still has them.
     """
     carried = {}
-    for path, users in referenced_files(tensors, folder).items():
+    for path, users in folder.files_of(tensors).items():
         location = read_reference(users[0]).location
         if folder.is_model(path):
             raise Fault.in_file(location, "the save would overwrite.").about(users[0], folder.model_path)
@@ -117,9 +117,24 @@ def _carry(
         if os.path.islink(path) and folder.model_path and os.path.islink(folder.model_path):
             locations.setdefault(path, location)
         if path in locations:
-            found = fetch(users, folder, mapped=True)
-            carried[path] = [Piece(extent.tensor, extent.start, len(data), data) for extent, data in found]
+            carried[path] = _old_pieces(users, folder)
     return carried
+
+
+def _borrowed_by_neighbours(folder: DataFolder, paths: Collection[str]) -> dict[str, list[Piece]]:
+    """What the other models in the folder use of the files that are about to be replaced."""
+    borrowed = {}
+    if folder.model_path and any(map(os.path.exists, paths)):
+        for path, users in tensors_of_neighbours(folder.model_path).items():
+            if path in paths:
+                with suppress(ExternalDataError):  # That model is broken already.
+                    borrowed[path] = _old_pieces(users, folder)
+    return borrowed
+
+
+def _old_pieces(tensors: list[TensorProto], folder: DataFolder) -> list[Piece]:
+    found = fetch(tensors, folder, mapped=True)
+    return [Piece(extent.tensor, extent.start, len(data), data) for extent, data in found]
 
 
 def _by_offset(pieces: list[Piece]) -> list[Piece]:
@@ -139,11 +154,25 @@ def _is_tidy(pieces: list[Piece]) -> bool:
 def _place(pieces: list[Piece], *, around: list[Piece]) -> list[Piece]:
     """Give the pieces offsets in order, using the holes between those that cannot move."""
     obstacles = _by_offset(around)[::-1]
+    namesakes = {old.tensor.name: old for old in around}
     placed = []
     end = 0
     for piece in pieces:
+        if (old := namesakes.get(piece.tensor.name)) and _same_data(piece, old):
+            placed.append(old._replace(tensor=piece.tensor))
+            continue
         while obstacles and aligned(end, piece.size) + piece.size > obstacles[-1].offset:
             end = max(end, obstacles.pop().end)
         placed.append(piece._replace(offset=aligned(end, piece.size)))
         end = placed[-1].end
     return placed
+
+
+def _same_data(new: Piece, old: Piece) -> bool:
+    data, step = view_bytes(new.tensor, "raw_data"), 1 << 20
+    if old.carried is None or not len(data) == new.size == old.size:
+        return False
+    # As bytes, which compare many times faster than views.
+    return all(
+        bytes(data[i : i + step]) == bytes(old.carried[i : i + step]) for i in range(0, new.size, step)
+    )

@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable
 
 from onnxkit._proto import ModelProto, TensorProto
-from onnxkit._storage.atomic import Drafts, rename, write_chunks
-from onnxkit._storage.data_files import MAX_PADDING, DataFile, plan_files, referenced_files
+from onnxkit._storage.atomic import Drafts, rename
+from onnxkit._storage.data_files import MAX_PADDING, DataFile, plan_files
 from onnxkit._storage.encoding import StrPath
 from onnxkit._storage.folder import DataFolder
 from onnxkit._storage.marking import stored_size
 from onnxkit._storage.notices import warn
+from onnxkit._storage.output import write_chunks
 from onnxkit._storage.references import (
     Fault,
     Reference,
@@ -37,14 +38,15 @@ def save_with_data(model: ModelProto, path: str, encode: Callable[[ModelProto], 
             for target, data_file in files.items():
                 location = os.path.relpath(paths[target], folder.root) if paths else data_file.location
                 data_file.point_tensors_at(location)
-            with drafts.create(path) as file:
-                write_chunks(file, encode(model))
+            chunks = encode(model)
+            with drafts.create(path, sum(map(len, chunks))) as file:
+                write_chunks(file, chunks)
             return str(file.name)
 
         data = _draft_data(drafts, files)
         bridge = draft_model(data) if needs_bridge(path, list(files)) else None
         switch(drafts, draft_model(), data, bridge)
-        drafts.sweep(referenced_files(tensors, folder))
+        drafts.sweep(folder.files_of(tensors))
 
 
 def write_external_data_tensors(model: ModelProto, filepath: StrPath) -> ModelProto:
@@ -95,14 +97,14 @@ def append_tensor(tensor: TensorProto, folder: DataFolder) -> None:
 def _draft_data(drafts: Drafts, files: dict[str, DataFile]) -> dict[str, str]:
     names = {}
     for target, data_file in files.items():
-        with drafts.create(target) as file:
+        with drafts.create(target, data_file.size) as file:
             data_file.write(file)
         names[target] = str(file.name)
     return names
 
 
 def _warn_of_missing_data(tensors: list[TensorProto], folder: DataFolder, files: dict[str, DataFile]) -> None:
-    on_disk = referenced_files((tensor for tensor in tensors if not holds_data(tensor)), folder)
+    on_disk = folder.files_of(tensor for tensor in tensors if not holds_data(tensor))
     missing = [path for path in on_disk if path not in files and not os.path.exists(path)]
     if missing:
         others = f" and {counted(len(missing) - 1, 'other file')}" if missing[1:] else ""

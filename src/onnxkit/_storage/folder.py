@@ -2,8 +2,11 @@
 
 import os
 import stat
+from collections.abc import Iterable
+from contextlib import suppress
 
-from onnxkit._storage.references import Fault
+from onnxkit._proto import TensorProto
+from onnxkit._storage.references import Fault, read_reference
 
 
 def entry_path(path: str) -> str:
@@ -33,6 +36,14 @@ class DataFolder:
         if location not in self._entries:
             self._entries[location] = entry_path(os.path.join(self.root, os.path.normpath(location)))
         return self._entries[location]
+
+    def files_of(self, tensors: Iterable[TensorProto]) -> dict[str, list[TensorProto]]:
+        """External tensors by the entry of their file, less those that name no proper one."""
+        files: dict[str, list[TensorProto]] = {}
+        for tensor in tensors:
+            with suppress(Fault):
+                files.setdefault(self.entry(read_reference(tensor).location), []).append(tensor)
+        return files
 
     def readable(self, location: str) -> str:
         """The regular file that holds a location's data."""

@@ -1,11 +1,11 @@
-"""Which files belong to which model, so that a command destroys none that another model needs."""
+"""Which files belong to which model, so that a save destroys none that another model needs."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from onnxkit._proto import ModelProto
-from onnxkit._storage.data_files import referenced_files
+from onnxkit._proto import ModelProto, TensorProto
+from onnxkit._storage.atomic import DRAFT_MARK
 from onnxkit._storage.encoding import BINARY
 from onnxkit._storage.folder import DataFolder, entry_path
 from onnxkit._storage.loading import load_model
@@ -27,23 +27,24 @@ def names_of(path: str) -> set[str]:
 
 
 def data_files_of(path: str, model: ModelProto) -> set[str]:
-    return set(referenced_files(external_tensors(model), DataFolder.of(path)))
+    return set(DataFolder.of(path).files_of(external_tensors(model)))
 
 
 def with_link_targets(paths: Iterable[str]) -> set[str]:
     return {name for path in paths for name in names_of(path)}
 
 
-def used_by_neighbours(target: str) -> set[str]:
-    """The data files of the other binary models in a folder, backups such as `model.onnx.bak` included."""
-    own = entry_path(target)
-    used: set[str] = set()
-    for item in os.scandir(os.path.dirname(own)):
-        name = item.name.lower()
-        could_be_model = (".onnx" in name or name.endswith(".pb")) and ".saving-" not in name
-        if could_be_model and own not in names_of(item.path):
-            used |= data_files_of(item.path, skeleton(item.path, BINARY))
-    return used
+def tensors_of_neighbours(target: str) -> dict[str, list[TensorProto]]:
+    """The external tensors of the other binary models in a folder, by file. `model.onnx.bak` counts."""
+    own, folder = entry_path(target), DataFolder.of(target)
+    tensors: list[TensorProto] = []
+    with suppress(OSError):
+        for item in os.scandir(folder.root):
+            name = item.name.lower()
+            could_be_model = (".onnx" in name or name.endswith(".pb")) and DRAFT_MARK not in name
+            if could_be_model and own not in names_of(item.path):
+                tensors += external_tensors(skeleton(item.path, BINARY))
+    return folder.files_of(tensors)
 
 
 def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:

@@ -106,7 +106,7 @@ def _under_limit(model: ModelProto, shards: list[layout.Shard], target: str) -> 
 def _spare_file_test(target: str, inputs: set[str]) -> Callable[[str], bool]:
     """Tells whether a path may be replaced or removed. The folder is searched once, if at all."""
     needed = neighbours.with_link_targets(inputs)
-    used = functools.cache(lambda: neighbours.used_by_neighbours(target))
+    used = functools.cache(lambda: neighbours.tensors_of_neighbours(target))
     return lambda path: path not in needed and not (os.path.lexists(path) and path in used())
 
 
@@ -116,8 +116,10 @@ def _name_files(
     """`model.onnx.data`, `model.onnx.2.data` and so on, but a model saved in place keeps its names."""
     kept: dict[str, int] = {}
     for index, shard in enumerate(shards):
-        if shard.location and (path := folder.entry(shard.location)) in reusable and is_spare(path):
-            kept.setdefault(path, index)
+        if shard.location and shard.location.isprintable():
+            path = folder.entry(shard.location)
+            if path in reusable and is_spare(path):
+                kept.setdefault(path, index)
     locations = {index: shards[index].location for index in kept.values()}
     candidates = (default_location(folder.model_path or "", number) for number in itertools.count(1))
     fresh = (name for name in candidates if (path := folder.entry(name)) not in kept and is_spare(path))

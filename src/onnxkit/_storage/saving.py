@@ -4,7 +4,7 @@ import os
 from typing import IO, cast
 
 from onnxkit._proto import Message, ModelProto, TensorProto
-from onnxkit._storage.atomic import atomic_write, is_stream, write_chunks
+from onnxkit._storage.atomic import atomic_write, is_stream
 from onnxkit._storage.encoding import (
     BINARY,
     PathOrFile,
@@ -16,6 +16,7 @@ from onnxkit._storage.encoding import (
     path_behind,
 )
 from onnxkit._storage.notices import warn
+from onnxkit._storage.output import write_chunks
 from onnxkit._wire import find_all
 from onnxkit._wording import human_size
 from onnxkit.errors import ExternalDataError
@@ -117,7 +118,7 @@ def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memo
 
 def _write(file: PathOrFile, chunks: list[memoryview]) -> None:
     if is_path(file):
-        with atomic_write(os.fsdecode(cast("str", file))) as opened:
+        with atomic_write(os.fsdecode(cast("str", file)), size=sum(map(len, chunks))) as opened:
             write_chunks(opened, chunks)
     else:
         write_chunks(cast("IO[bytes]", file), chunks)

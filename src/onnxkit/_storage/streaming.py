@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from onnxkit._proto import TensorProto
 from onnxkit._storage.references import drop_reference
-from onnxkit._tensors import element_count, element_type, tensor_bytes
+from onnxkit._tensors import data_fault, element_count, element_type, tensor_bytes
 from onnxkit._wire import adopt_numbers, iter_numbers, view_bytes
 
 _STEP = 1 << 18  # Elements at a time. Every packed type fills whole bytes in it.
@@ -20,8 +20,8 @@ def data_chunks(tensor: TensorProto) -> Iterator[memoryview]:
     drop_reference(tensor)
     element, remaining = element_type(tensor.data_type), element_count(tensor)
     entries = getattr(tensor, element.field)
-    if len(entries) <= _STEP:
-        yield tensor_bytes(tensor)
+    if len(entries) <= _STEP or element.kind == "string" or data_fault(tensor):
+        yield tensor_bytes(tensor)  # It raises the error for the last two.
         return
     # Decoded entries take up to eight times the room of their varints.
     for numbers in iter_numbers(entries, element.entry_count(_STEP)):

@@ -19,43 +19,39 @@ def needs_bridge(model_path: str, data_paths: list[str]) -> bool:
 
 def switch(drafts: Drafts, model: str, data: dict[str, str], bridge: str | None) -> None:
     """Rename complete drafts: the `model`, and the `data` by their targets. A failure is undone."""
-    old_data = {target: drafts.reserve(target) for target in data if os.path.lexists(target)}
-    old_model = _duplicate(drafts, drafts.path) if bridge else None
+    # The second name of each old file that has been touched, or `None` if there was no such file.
+    touched: dict[str, str | None] = {}
+
+    def replace(target: str, draft: str) -> None:
+        touched[target] = _duplicate(drafts, target) if os.path.lexists(target) else None
+        rename(draft, target)
+
     try:
         if bridge:
-            rename(bridge, drafts.path)
+            replace(drafts.path, bridge)
             _settle(drafts, [drafts.path])
         for target, draft in data.items():
-            source = _duplicate(drafts, draft) if bridge else draft
-            if target in old_data:
-                with suppress(FileNotFoundError):
-                    rename(target, old_data[target])
-            rename(source, target)
+            replace(target, _duplicate(drafts, draft) if bridge else draft)
         _settle(drafts, list(data))
         rename(model, drafts.path)
     except BaseException:
-        started = not (bridge and os.path.lexists(bridge))
-        if started and os.path.lexists(model):
-            _undo(drafts, data, old_data, old_model)
+        # An interrupt may come just after a rename, so the drafts that are left tell how far it got.
+        if os.path.lexists(model) and not (bridge and os.path.lexists(bridge)):
+            try:
+                _undo(touched)
+            except BaseException:
+                drafts.keep(data.values())  # The bridge may still be in place.
+                raise
         raise
     _settle(drafts, [drafts.path])
 
 
-def _undo(drafts: Drafts, data: dict[str, str], old_data: dict[str, str], old_model: str | None) -> None:
-    displaced = {target: kept for target, kept in old_data.items() if os.path.lexists(kept)}
-    # Until the old model is back, the bridge needs its data, and the old data has no other name.
-    needed = [*data.values(), *displaced.values()]
-    drafts.keep(needed)
-    with suppress(OSError):
-        for target in data:
-            if os.path.lexists(target) and (target in displaced or target not in old_data):
-                os.unlink(target)
-        for target, kept in displaced.items():
-            rename(kept, target)
-        if old_model:
-            rename(old_model, drafts.path)
-        for draft in filter(os.path.lexists, needed):
-            os.unlink(draft)
+def _undo(touched: dict[str, str | None]) -> None:
+    for target, old in reversed(touched.items()):
+        if old:
+            rename(old, target)
+        elif os.path.lexists(target):
+            os.unlink(target)
 
 
 def _duplicate(drafts: Drafts, path: str) -> str:

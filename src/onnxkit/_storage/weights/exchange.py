@@ -5,7 +5,7 @@ from collections import Counter
 
 from onnxkit._proto import GraphProto, ModelProto, TensorProto
 from onnxkit._storage import neighbours
-from onnxkit._storage.atomic import atomic_write, is_stream
+from onnxkit._storage.atomic import is_stream
 from onnxkit._storage.diagnosis import folder_error
 from onnxkit._storage.encoding import StrPath
 from onnxkit._storage.loading import open_model
@@ -45,8 +45,7 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
             f"{path} can hold only dense tensors of numbers, so it leaves out "
             f"{counted(len(left_out), 'initializer')}: {', '.join(map(quoted, left_out))}."
         )
-    with atomic_write(path) as file:
-        write(file, weights)
+    write(path, weights)
     return list(weights)
 
 

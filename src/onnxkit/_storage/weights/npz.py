@@ -14,19 +14,20 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._storage.atomic import write_chunks
+from onnxkit._storage.atomic import atomic_write
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
+from onnxkit._storage.output import write_chunks
 from onnxkit._storage.streaming import data_chunks
 from onnxkit._storage.weights.entries import Signature
 from onnxkit._tensors import DType, ElementType, array_from_bytes, element_count, element_type, np, raw_layout
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError
 
-_STEP = 3 << 18  # Elements or bytes at a time. Every packed type fills whole bytes in it.
+_STEP = 3 << 16  # Elements or bytes at a time. Every packed type fills whole bytes in it.
 
 
-def write(file: IO[bytes], tensors: dict[str, TensorProto]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+def write(path: str, tensors: dict[str, TensorProto]) -> None:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, tensor in tensors.items():
             element = element_type(tensor.data_type)
             header = {"descr": _stored_as(element).str, "fortran_order": False, "shape": tuple(tensor.dims)}

@@ -1,12 +1,13 @@
 """The safetensors format: the length of a JSON header, the header, and the bytes of each tensor."""
 
 import json
-from typing import IO, Any
+from typing import Any
 
 from onnxkit._proto import TensorProto
-from onnxkit._storage.atomic import write_chunks
+from onnxkit._storage.atomic import atomic_write
 from onnxkit._storage.buffers import read_file
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
+from onnxkit._storage.output import write_chunks
 from onnxkit._storage.streaming import data_chunks
 from onnxkit._storage.weights.entries import Signature
 from onnxkit._tensors import byte_size, element_count, element_type
@@ -43,7 +44,7 @@ _CODES = {
 _TYPES = {code: name for name, code in _CODES.items()}
 
 
-def write(file: IO[bytes], tensors: dict[str, TensorProto]) -> None:
+def write(path: str, tensors: dict[str, TensorProto]) -> None:
     # The format allows no padding, so the widest types go first, which aligns them all.
     names = sorted(tensors, key=lambda name: -element_type(tensors[name].data_type).bits)
     header: dict[str, Any] = {}
@@ -57,9 +58,10 @@ def write(file: IO[bytes], tensors: dict[str, TensorProto]) -> None:
         offset = end
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    file.write(len(text).to_bytes(8, "little") + text)
-    for name in names:
-        write_chunks(file, data_chunks(tensors[name]))
+    head = len(text).to_bytes(8, "little") + text
+    with atomic_write(path, size=len(head) + offset) as file:
+        file.write(head)
+        write_chunks(file, (chunk for name in names for chunk in data_chunks(tensors[name])), len(head))
 
 
 class Reader:
