@@ -65,10 +65,8 @@ class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
     __dir__ = object.__dir__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (), self.SerializeToString()
-
-    def __setstate__(self, state: bytes) -> None:
-        self.ParseFromString(state)
+        # The state is protobuf's, so that under the alias the pickles of `onnx` load too.
+        return type(self), (), self.__getstate__()
 
     def __str__(self) -> str:
         text: str = descriptors().textproto(self)
