@@ -109,11 +109,16 @@ def test_a_folder_names_the_models_in_it(tmp_path):
         onnxkit.load(tmp_path)
 
 
-def test_an_empty_file_loads_but_commands_refuse_it(tmp_path, cli):
+def test_an_empty_file_is_an_empty_model(tmp_path):
     (tmp_path / "model.onnx").touch()
     assert onnxkit.load(tmp_path / "model.onnx", mmap=True) == onnxkit.ModelProto()
-    result = cli("convert", tmp_path / "model.onnx", "-o", tmp_path / "out.onnx")
-    assert (result.exit_code, listing(tmp_path)) == (1, ["model.onnx"])
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.json", "model.textproto", "model.onnxtxt"])
+def test_commands_refuse_an_empty_file(tmp_path, cli, name):
+    (tmp_path / name).touch()
+    result = cli("convert", tmp_path / name, "-o", tmp_path / "out.onnx")
+    assert (result.exit_code, listing(tmp_path)) == (1, [name])
     assert "is empty" in result.stderr
 
 

@@ -91,6 +91,11 @@ def test_wrong_usage(tmp_path, cli, flags):
     assert listing(tmp_path) == ["model.onnx"]
 
 
+def test_a_model_is_not_written_under_the_suffix_of_a_weight_file(tmp_path):
+    with pytest.raises(ConvertError, match="weights export"):
+        onnxkit.convert(saved(tmp_path / "model.onnx"), tmp_path / "w.safetensors")
+
+
 def test_stale_data_files_go(tmp_path):
     source, target = saved(tmp_path / "model.onnx"), tmp_path / "out.onnx"
     assert len(onnxkit.convert(source, target, max_file_size=20_000)) == 3
@@ -151,6 +156,13 @@ def test_text_formats(tmp_path, cli, suffix, options):
     assert "Identity" in text.read_text()
     assert cli("convert", text, "-o", tmp_path / "back.onnx").exit_code == 0
     assert stored(tmp_path / "back.onnx") == as_bytes(weights())
+
+
+def test_the_opset_is_changed(tmp_path, cli):
+    source = saved(tmp_path / "model.onnx", location="data")
+    assert cli("convert", source, "-o", tmp_path / "old.onnx", "--opset", 13).exit_code == 0
+    assert onnxkit.load(tmp_path / "old.onnx").opset_import[0].version == 13
+    assert stored(tmp_path / "old.onnx") == as_bytes(weights())
 
 
 def test_the_ir_version_is_set_or_refused(tmp_path, cli):

@@ -82,8 +82,13 @@ def test_a_kill_at_any_step(tmp_path, layout):
         survivor = held(onnxkit.load(path))
         onnxkit.save(onnxkit.load(path, load_external_data=False), path)
         assert held(onnxkit.load(path)) == survivor
-        saved(path, NEW, **layout)
-        assert listing(folder) == names
+        if step % 2:
+            saved(path, NEW, **layout)
+            assert listing(folder) == names
+        elif layout:
+            onnxkit.convert(path, path)
+            assert stored(path) == survivor
+            assert not list(folder.glob("*.saving-*"))
     assert status == 0 < step
 
 

@@ -30,6 +30,8 @@ def convert(
         raise ConvertError(f"max_file_size must be at least 1 byte, not {max_file_size}.")
     if max_file_size is not None and external_data is False:
         raise ConvertError("max_file_size limits data files, and external_data=False writes none.")
+    if Path(target).suffix.lower() in (".safetensors", ".npz"):
+        raise ConvertError(f"{target} would hold weights, not a model. Use `onnxkit weights export`.")
     model = open_model(source)
     # The operator table is loaded only for a change of version.
     if opset is not None:

@@ -53,24 +53,31 @@ __all__ = [
     "write_model",
 ]
 
-# In the order of their cost.
-_MODULES = (
-    "loading",
-    "saving",
-    "references",
-    "marking",
-    "external_reading",
-    "external_writing",
-    "rewriting",
-    "weights",
-)
+_MODULES = {
+    "atomic": ("atomic_write",),
+    "encoding": ("StrPath",),
+    "external_reading": ("external_fault", "load_external_data_for_model", "read_array"),
+    "external_writing": ("write_external_data_tensors",),
+    "loading": (
+        "load",
+        "load_from_string",
+        "load_model",
+        "load_model_from_string",
+        "load_tensor",
+        "load_tensor_from_string",
+        "open_model",
+    ),
+    "marking": ("convert_model_to_external_data",),
+    "references": ("external_tensors", "holds_data", "is_external"),
+    "rewriting": ("write_model",),
+    "saving": ("save", "save_model", "save_tensor"),
+    "weights": ("export_weights", "import_weights"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for module_name in _MODULES:
-            module = importlib.import_module(f"{__name__}.{module_name}")
-            if hasattr(module, name):
-                globals()[name] = getattr(module, name)
-                return globals()[name]
+    for module, names in _MODULES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

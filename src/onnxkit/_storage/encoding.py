@@ -63,7 +63,7 @@ def parse(cls: type[_M], data: memoryview | bytes | str, format: str, name: str 
         if format == BINARY:
             raise explain(error, view, name or "The input", expected) from None
         if name:
-            fault = identify(bytes(view[:HEAD_SIZE]), expected)
+            fault = identify(bytes(view[:HEAD_SIZE]), expected) if view else "is empty."
             error.args = (f"{name} {fault}" if fault else f"{name}: {error}",)
         raise
 

@@ -81,8 +81,7 @@ def _load(cls: type[_M], file: PathOrFile, format: str | None, *, mapped: bool) 
         from onnxkit._storage.diagnosis import folder_error
 
         raise folder_error(name, "an ONNX file")
-    data = read_file(name, mapped=mapped)
-    return parse(cls, data, format, name) if data else cls()
+    return parse(cls, read_file(name, mapped=mapped), format, name)
 
 
 def _load_data(model: ModelProto, path: str, *, mapped: bool) -> list[TensorProto]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from onnxkit._proto import ModelProto
 from onnxkit._storage import layout, neighbours
-from onnxkit._storage.atomic import is_stream
+from onnxkit._storage.atomic import DRAFT_MARK, is_stream
 from onnxkit._storage.encoding import BINARY, StrPath, choose_format
 from onnxkit._storage.external_reading import load_tensors
 from onnxkit._storage.folder import DataFolder, entry_path
@@ -116,7 +116,7 @@ def _name_files(
     """`model.onnx.data`, `model.onnx.2.data` and so on, but a model saved in place keeps its names."""
     kept: dict[str, int] = {}
     for index, shard in enumerate(shards):
-        if shard.location and shard.location.isprintable():
+        if shard.location and shard.location.isprintable() and DRAFT_MARK not in shard.location:
             path = folder.entry(shard.location)
             if path in reusable and is_spare(path):
                 kept.setdefault(path, index)

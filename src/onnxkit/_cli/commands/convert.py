@@ -11,20 +11,15 @@ from onnxkit._editing.convert import convert
 from onnxkit._wording import counted, human_size
 
 
-class _Size(click.ParamType):
-    """A number of bytes: `2GB`, `1.5 GiB`, `4096`."""
-
-    name = "SIZE"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        size = 0
-        if match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", value.strip().lower()):
-            number, prefix, binary = match.groups()
-            power = "kmgt".index(prefix) + 1 if prefix else 0
-            size = round(float(number) * (1024 if binary else 1000) ** power)
-        if not size:
-            self.fail(f"expected a size such as 2GB, 500MiB or 4096, found {value!r}", param, ctx)
-        return size
+def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower()):
+        number, prefix, binary = match.groups()
+        power = "kmgt".index(prefix) + 1 if prefix else 0
+        if size := round(float(number) * (1024 if binary else 1000) ** power):
+            return int(size)
+    raise click.BadParameter(f"expected a size such as 2GB, 500MiB or 4096, found {text!r}")
 
 
 @click.command("convert")
@@ -32,7 +27,12 @@ class _Size(click.ParamType):
 @output_option
 @click.option("--external-data", is_flag=True, help="Put tensors of 1 KiB or more into a data file.")
 @click.option("--inline", is_flag=True, help="Put all weights inside the model's file.")
-@click.option("--max-file-size", type=_Size(), help="Use data files of at most this size, such as 2GB.")
+@click.option(
+    "--max-file-size",
+    metavar="SIZE",
+    callback=_parse_size,
+    help="Use data files of at most this size, such as 2GB.",
+)
 @click.option("--opset", type=int, metavar="N", help="Bring the operators to this opset.")
 @click.option(
     "--ir-version",
@@ -71,14 +71,14 @@ def command(
             opset=opset,
         )
     if written.is_file():
-        note(f"Wrote {written} ({_size([written])}){_data_summary(data_files)}.")
+        note(f"Wrote {written} ({_total_size([written])}){_data_summary(data_files)}.")
 
 
-def _size(paths: list[Path]) -> str:
+def _total_size(paths: list[Path]) -> str:
     return human_size(sum(path.stat().st_size for path in paths))
 
 
 def _data_summary(paths: list[Path]) -> str:
     if not paths:
         return ""
-    return f" and {paths[0] if len(paths) == 1 else counted(len(paths), 'data file')} ({_size(paths)})"
+    return f" and {paths[0] if len(paths) == 1 else counted(len(paths), 'data file')} ({_total_size(paths)})"
