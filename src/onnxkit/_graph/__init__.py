@@ -12,6 +12,7 @@ from onnxkit._graph.imports import (
 from onnxkit._graph.names import (
     captured_names,
     defined_names,
+    describe_node,
     free_names,
     initializer_names,
     input_names,
@@ -29,6 +30,7 @@ __all__ = [
     "canonical_domain",
     "captured_names",
     "defined_names",
+    "describe_node",
     "free_names",
     "function_key",
     "initializer_names",

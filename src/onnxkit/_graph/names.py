@@ -3,6 +3,7 @@
 from onnxkit._graph.scopes import Body, nodes_with_subgraphs, subgraphs
 from onnxkit._proto import FunctionProto, GraphProto, NodeProto
 from onnxkit._wire import rows
+from onnxkit._wording import printable, quoted
 
 
 def input_names(body: Body) -> list[str]:
@@ -40,3 +41,12 @@ def free_names(graph: GraphProto) -> list[str]:
 def captured_names(node: NodeProto) -> list[str]:
     """The outer values that a node's subgraphs read without their being its inputs."""
     return list(dict.fromkeys(name for graph in subgraphs(node) for name in free_names(graph)))
+
+
+def describe_node(node: NodeProto) -> str:
+    """`Add "/layer.0/Add"`, or `Add for "sum"` when only its output has a name."""
+    noun = printable(node.op_type) or "Node"
+    if node.name:
+        return f"{noun} {quoted(node.name)}"
+    output = next(filter(None, node.output), None)
+    return f"{noun} for {quoted(output)}" if output else noun

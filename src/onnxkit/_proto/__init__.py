@@ -1,6 +1,7 @@
 """The message classes and enums of ONNX, each declared once."""
 
 from onnxkit import _wire
+from onnxkit._proto.arguments import describe_class, require_message
 from onnxkit._proto.base import Message
 from onnxkit._proto.containers import MapProto, OptionalProto, SequenceProto
 from onnxkit._proto.devices import (
@@ -54,6 +55,8 @@ __all__ = [
     "TypeProto",
     "ValueInfoProto",
     "Version",
+    "describe_class",
+    "require_message",
 ]
 
 _wire.link()
