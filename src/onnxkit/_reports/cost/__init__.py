@@ -1,0 +1,6 @@
+"""What a run of a model costs: multiply-accumulates, and the memory of its activations."""
+
+from onnxkit._reports.cost.counting import MacCounter, ScopeMacs, Uncounted
+from onnxkit._reports.cost.report import Cost, ModuleCost, cost, cost_of
+
+__all__ = ["Cost", "MacCounter", "ModuleCost", "ScopeMacs", "Uncounted", "cost", "cost_of"]

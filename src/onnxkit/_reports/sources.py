@@ -1,0 +1,24 @@
+"""A report is asked of a model in memory, or of a file."""
+
+import os
+from typing import NamedTuple, TypeAlias
+
+from onnxkit._proto import ModelProto
+from onnxkit._storage import open_model
+from onnxkit._tensors import describe_class
+
+Source: TypeAlias = ModelProto | str | os.PathLike[str]
+
+
+class Opened(NamedTuple):
+    model: ModelProto
+    path: str | None
+
+
+def open_source(source: Source, *, with_data: bool = False) -> Opened:
+    """Map a file. Unless `with_data` is set, its data files need not exist."""
+    if isinstance(source, ModelProto):
+        return Opened(source, None)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"Expected a ModelProto or a path, not {describe_class(source)}.")
+    return Opened(open_model(source, load_external_data=with_data), os.fspath(source))
