@@ -1,8 +1,9 @@
 """The operators of classical machine learning."""
 
+import numpy as np
 import pytest
 from support.inferred import dims_of, runner
-from support.layers import Layer, ints
+from support.layers import Layer, floats, ints
 
 import onnxkit
 from onnxkit import TensorProto, parser
@@ -33,7 +34,24 @@ def stump(leaves):
     }
 
 
+def tree(**changes):
+    """A TreeEnsemble of one split and two leaves."""
+    lists = {
+        "nodes_featureids": [0],
+        "nodes_truenodeids": [0],
+        "nodes_falsenodeids": [1],
+        "nodes_trueleafs": [1],
+        "nodes_falseleafs": [1],
+        "leaf_targetids": [0, 2],
+        "tree_roots": [0],
+    }
+    tensors = {"nodes_splits": floats(0), "nodes_modes": np.uint8([0]), "leaf_weights": floats(1, 2)}
+    attributes = lists | {name: from_array(array) for name, array in tensors.items()} | changes
+    return ml("TreeEnsemble", "n,2", n_targets=3, opset=5, **attributes)
+
+
 RUNNABLE = [
+    tree(),
     ml("ArrayFeatureExtractor", "n,h,4", "int64:2,w"),
     ml("ArrayFeatureExtractor", "4", "int64:w"),
     ml("Binarizer", "n,4"),
@@ -77,6 +95,7 @@ RUNNABLE = [
     ml("TreeEnsembleRegressor", "n,2", n_targets=3, opset=3, **stump("target")),
 ]
 FAULTY = [
+    (tree(leaf_targetids=[0]), "the lengths of leaf_targetids"),
     (ml("LabelEncoder", "int64:n", keys_int64s=[1, 2], values_floats=[0.5], opset=2), "keys and values"),
     (ml("LinearClassifier", "n,2", coefficients=[1.0], outputs=2), "class labels"),
     (ml("LinearRegressor", "n,h,2"), "rank 1 or 2"),

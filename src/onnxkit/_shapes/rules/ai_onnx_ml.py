@@ -137,10 +137,21 @@ def tree_regressor(x: Value, *, n_targets: Dim = UNKNOWN) -> Shape:
 
 
 @ml_rule("TreeEnsemble")
-def tree_ensemble(x: Value, *, leaf_weights: Value, nodes_splits: Value, n_targets: Dim = UNKNOWN) -> Shape:
+def tree_ensemble(
+    x: Value, *, leaf_weights: Value, nodes_splits: Value, n_targets: Dim = UNKNOWN, **attributes: Any
+) -> Value:
     _require_type(nodes_splits, x.dtype, "nodes_splits, like X,")
-    _require_type(leaf_weights, x.dtype, "leaf_weights, like X,")
-    return shape_of_rank(x, 2, "X")[0], at_least(n_targets, 1, "n_targets")
+    _require_type(leaf_weights, nodes_splits.dtype, "leaf_weights, like nodes_splits,")
+    columns = {
+        "nodes_": shape_of_rank(nodes_splits, 1, "nodes_splits")[0],
+        "leaf_": shape_of_rank(leaf_weights, 1, "leaf_weights")[0],
+    }
+    for name, items in attributes.items():
+        for prefix, length in columns.items():
+            if name.startswith(prefix) and items is not None:
+                found = items.size if isinstance(items, Value) else len(items)
+                agree(found, length, f"the lengths of {name} and the other {prefix}* attributes")
+    return Value(nodes_splits.dtype, (shape_of_rank(x, 2, "X")[0], at_least(n_targets, 1, "n_targets")))
 
 
 def _rows(x: Value) -> Dim:

@@ -20,7 +20,7 @@ from onnxkit._shapes.rules.sliding import Slide, slides
 @rule("AveragePool", "LpPool")
 def pool(x: Value, *, kernel_shape: tuple[int, ...] = (), ceil_mode: int = 0, **attributes: Any) -> Shape:
     batch, channels, *image = _image_for(x, kernel_shape)
-    count = Slide.covering_positions if ceil_mode else _pooled_positions
+    count = Slide.covering_positions if ceil_mode == 1 else _pooled_positions
     sizes = map(count, slides(kernel_shape, attributes), image)
     return batch, channels, *(at_least(size, 0, "an output size") for size in sizes)
 

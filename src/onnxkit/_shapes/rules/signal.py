@@ -74,7 +74,7 @@ def stft(
     batch, samples, _ = shape_of_rank(signal, 3, "signal")
     _require_parts(signal, (1,) if onesided else (1, 2))
     step = at_least(single(frame_step, "frame_step"), 1, "frame_step")
-    length = at_least(single(frame_length, "frame_length"), 1, "frame_length")
+    length = at_least(scalar(frame_length, "frame_length", node), 1, "frame_length")
     if window is not None:
         length = agree(shape_of_rank(window, 1, "window")[0], length, "the length of window and frame_length")
     elif frame_length is None:
