@@ -48,7 +48,8 @@ def _add_value_info(scope: TypedScope, graph: GraphProto) -> None:
 
     add = graph.value_info.add
     for name, value in scope.values.items():
-        if name not in recorded and (proto := type_of(value)) is not None:
+        # A name that is not UTF-8 reads as bytes, and cannot be written again.
+        if name not in recorded and (proto := type_of(value)) is not None and isinstance(name, str):
             add(name=name, type=proto)
 
 

@@ -67,7 +67,7 @@ def infer(model: ModelProto, *, model_path: StrPath | None = None) -> Coverage:
 
 def _measure(analysis: Analysis) -> Coverage:
     counts: Counter[Value] = Counter()
-    for scope in analysis.graph.walk(calls=False):
+    for scope in analysis.graph.walk(calls=False, dead=False):
         values = scope.values
         counts.update(
             values[name] for (outputs,) in rows(scope.body.node, "output") for name in outputs if name
@@ -91,7 +91,7 @@ def _measure(analysis: Analysis) -> Coverage:
 def _first_loss(scope: TypedScope) -> Loss | None:
     for index, (outputs,) in enumerate(rows(scope.body.node, "output")):
         lost = next((name for name in outputs if name and not scope[name].is_complete), None)
-        inner = list(scope.subgraphs.get(index, {}).values())
+        inner = [body for body in scope.subgraphs.get(index, {}).values() if not body.is_dead]
         if lost is not None and index in scope.calls:
             inner.append(scope.calls[index])
         for body in inner:
@@ -112,4 +112,4 @@ def _reason(scope: TypedScope, index: int, path: str) -> str:
     for name in filter(None, node.input):
         if not scope[name].is_complete:
             return f"its input {quoted(name)} is {scope[name]}"
-    return "it depends on values that are not known before the model runs"
+    return "it cannot be worked out before the model runs"

@@ -67,7 +67,7 @@ class Declarations:
     def _read_name(self, text: str) -> Dim:
         if text in self.input_symbols:
             return self.sizes.get(text, symbol(text))
-        if GENERATED_NAME.search(text):
+        if GENERATED_NAME.search(text) or (PLACEHOLDER.fullmatch(text) and not self.overrule):
             return UNKNOWN
         # Only our own spelling counts as a formula: to others, "batch-size" is a name.
         dim = parse_dim(text)
@@ -90,5 +90,4 @@ class Declarations:
             return found
         # What was found rests on data, so a number, or the user's own name for it, says more.
         is_bare = isinstance(found, Expr) and found.atom is not None and found.atom.kind == "symbol"
-        is_named = is_bare and not PLACEHOLDER.fullmatch(str(stated))
-        return stated if isinstance(stated, int) or is_named else found
+        return stated if isinstance(stated, int) or is_bare else found

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxkit import _storage
@@ -79,7 +80,11 @@ def infer_shapes_path(
         raise TypeError("Expected a path, found a ModelProto. For a model in memory, use infer_shapes.")
     model = _storage.open_model(model_path, load_external_data=False)
     _infer_in_place(model, model_path, check_type, strict_mode)
-    _storage.write_model(model, os.fspath(output_path) or model_path, like=model_path)
+    target = Path(os.fspath(output_path) or model_path)
+    if target.parent.resolve() == Path(model_path).parent.resolve() and _storage.external_tensors(model):
+        _storage.save(model, target)  # The data files serve the new model as they are.
+    else:
+        _storage.write_model(model, target, like=model_path)
 
 
 def _infer_in_place(

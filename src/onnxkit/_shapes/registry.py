@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -17,6 +18,18 @@ Outputs: TypeAlias = list[Output]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _RULES_PACKAGE = "onnxkit._shapes.rules"
+_COMMON_MODULES = (
+    "casts",
+    "elementwise",
+    "generators",
+    "indexing",
+    "joining",
+    "matrices",
+    "reductions",
+    "reshaping",
+    "slicing",
+)
+_importing = threading.RLock()
 
 
 @dataclass
@@ -51,9 +64,9 @@ def rule(
     """
 
     def register(function: _Function) -> _Function:
-        if not function.__module__.startswith(_RULES_PACKAGE):
-            _import_rules(domain)  # first, so that the user's rule is the one that stands
         for op_type in op_types:
+            if not function.__module__.startswith(_RULES_PACKAGE):
+                _versions(op_type, domain)  # Ours go in first, so that the user's rule replaces them.
             versions = _rules.setdefault((canonical_domain(domain), op_type), [])
             versions[:] = [known for known in versions if known.since != since]
             versions.append(Rule(function, since, dtype))
@@ -64,20 +77,29 @@ def rule(
 
 
 def find_rule(op_type: str, version: int, domain: str) -> Rule | None:
-    _import_rules(domain)
-    return next((known for known in _rules.get((domain, op_type), ()) if known.since <= version), None)
+    return next((known for known in _versions(op_type, domain) if known.since <= version), None)
 
 
 def has_rule(op_type: str, domain: str) -> bool:
-    _import_rules(domain)
-    return (canonical_domain(domain), op_type) in _rules
+    return bool(_versions(op_type, domain))
+
+
+def _versions(op_type: str, domain: str) -> list[Rule]:
+    """The rules of an operator, newest first. Modules are imported until one has them."""
+    key = canonical_domain(domain), op_type
+    with _importing:
+        waiting = _modules(key[0])
+        while waiting and key not in _rules:
+            importlib.import_module(f"{_RULES_PACKAGE}.{waiting.pop()}")
+        return _rules.get(key, [])
 
 
 @cache
-def _import_rules(domain: str) -> None:
-    """Import a domain's modules. Those of other domains start with its name, as `com_microsoft_*` do."""
-    package = importlib.import_module(_RULES_PACKAGE)
-    prefix = str(canonical_domain(domain)).replace(".", "_")
-    for module in pkgutil.iter_modules(package.__path__):
-        if module.name.startswith(prefix) and module.name.startswith(("ai_", "com_")) == bool(prefix):
-            importlib.import_module(f"{_RULES_PACKAGE}.{module.name}")
+def _modules(domain: str) -> list[str]:
+    """A domain's modules, the commonest last. Outside the default one they start with its name."""
+    prefix = str(domain).replace(".", "_")
+    names = [module.name for module in pkgutil.iter_modules(importlib.import_module(_RULES_PACKAGE).__path__)]
+    names = [
+        name for name in names if name.startswith(prefix) and name.startswith(("ai_", "com_")) == bool(prefix)
+    ]
+    return sorted(names, key=lambda name: name in _COMMON_MODULES)

@@ -10,6 +10,7 @@ from onnxkit._shapes.rules import (
     Dim,
     Node,
     Outputs,
+    Shape,
     TypeMismatch,
     Value,
     agree,
@@ -60,14 +61,12 @@ def loop(
     count = len(initial)
     require(node.output_count >= count, f"carries {counted(count, 'value')}, and has fewer outputs")
     _require_arity(body, "body", 2 + count, 1 + node.output_count)
-    # While the body runs, the condition is true. Exporters declare both as scalars or as lists of one.
-    counter, running = (Value(dtype) for dtype in (TensorProto.INT64, TensorProto.BOOL))
-    heads = [_single(counter, body, 0), _single(running, body, 1)]
-    if condition is not None and heads[1].dims is not None:
-        heads[1] = heads[1]._replace(data=(1,))
-    carried, results = _settle(body, heads, initial)
+    counter = Value(TensorProto.INT64, _single_shape(body, 0))
+    running = Value(TensorProto.BOOL, _single_shape(body, 1), data=(1,))
+    carried, results = _settle(body, [counter, running], initial)
 
-    never_stops = condition is None or (condition.item == 1 and results[0].item == 1)
+    # onnxruntime heeds the body's condition even when the node is given none.
+    never_stops = (condition is None or condition.item == 1) and results[0].item == 1
     trips = UNKNOWN if limit is None or not never_stops else limit.item
     trips = trips if node.is_natural(trips) else maximum(trips, 0)
     finals = _final_states(node, initial, carried, results[1 : 1 + count], trips)
@@ -146,9 +145,9 @@ def _require_arity(subgraph: Subgraph, name: str, inputs: int, outputs: int) -> 
     )
 
 
-def _single(value: Value, body: Subgraph, index: int) -> Value:
-    declared = body.graph.input[index].type.tensor_type
-    return value._replace(dims=(1,) * len(declared.shape.dim)) if declared.HasField("shape") else value
+def _single_shape(body: Subgraph, index: int) -> Shape:
+    """Exporters declare a Loop's counter and condition as scalars or as lists of one."""
+    return (1,) * len(body.graph.input[index].type.tensor_type.shape.dim)
 
 
 def _settle(body: Subgraph, heads: list[Value], initial: Sequence[Value]) -> tuple[list[Value], list[Value]]:

@@ -66,15 +66,16 @@ def range_(start: Value, limit: Value, delta: Value, *, node: Node) -> Value:
             raise InferenceError(f"expected a scalar {name}, found {format_shape(bound.dims)}")
     first, step = start.item, delta.item
     require(step != 0, "has a delta of 0")
-    result = Value(dims=(node.or_new_symbol(_range_length(node, first, limit.item, step)),))
+    result = Value(dims=(node.or_new_symbol(_range_length(node, start.dtype, first, limit.item, step)),))
     if start.dtype not in scalars.INTEGERS:
         return result
     return holding(result, lambda: (first + i * step for i in range(*fixed(result.shape))))
 
 
-def _range_length(node: Node, *bounds: Any) -> Dim:
+def _range_length(node: Node, dtype: int, *bounds: Any) -> Dim:
     if all(isinstance(bound, float) for bound in bounds):
-        steps = (bounds[1] - bounds[0]) / bounds[2]
+        span = scalars.stored(node, bounds[1] - bounds[0], dtype)
+        steps = span / bounds[2] if isinstance(span, float) else math.nan
         return max(math.ceil(steps), 0) if math.isfinite(steps) else UNKNOWN
     start, limit, delta = (int(x) if isinstance(x, float) and x.is_integer() else x for x in bounds)
     if not all(isinstance(bound, int | Expr) for bound in (start, limit, delta)):

@@ -52,17 +52,20 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
         require(x.dims is None or axis < x.rank, f"{complaint}: there is no axis {axis} for 0 to copy")
         target[axis] = UNKNOWN if x.dims is None else x.dims[axis]
 
-    # A single size that is not given follows from the others, whether it is -1 or not known.
-    missing = [axis for axis, dim in enumerate(wanted) if dim == -1 or dim is UNKNOWN]
-    if len(missing) == 1:
-        rest = [dim for axis, dim in enumerate(target) if axis not in missing + copied]
-        target[missing[0]] = _remaining_size(x, rest, copied, complaint)
-    elif not missing and x.dims is not None:
+    # One size that is not given follows from the others, whether it is -1 or is not known.
+    missing = [axis for axis, dim in enumerate(wanted) if dim is UNKNOWN]
+    missing += [axis for axis, dim in enumerate(wanted) if dim == -1]
+    if missing:
+        *free, last = missing
+        for axis in free:
+            target[axis] = node.new_symbol()
+        rest = [dim for axis, dim in enumerate(target) if axis != last and axis not in copied]
+        # Without a -1, one of the free sizes may be 0, and then nothing follows.
+        size = UNKNOWN if free and -1 not in wanted else _remaining_size(x, rest, copied, complaint)
+        target[last] = node.or_new_symbol(size) if UNKNOWN in wanted else size
+    elif x.dims is not None:
         counts = x.size, product(target)
         require(not all(isinstance(n, int) for n in counts) or not differ(*counts), complaint)
-    if UNKNOWN in wanted:
-        for axis in missing:
-            target[axis] = node.or_new_symbol(UNKNOWN if len(missing) > 1 else target[axis])
     return _reshaped(x, tuple(target))
 
 

@@ -73,8 +73,10 @@ def _position(node: Node, size: Dim, index: Dim, shift: int = 0) -> Dim:
     """Where an index falls, plus `shift`, clamped to the range from 0 to `size`."""
     if isinstance(index, int) and not isinstance(size, int) and abs(index) >= _FAR:
         return size if index > 0 else 0
-    if node.is_natural(index) or _is_natural_beside(index, size):
+    if node.is_natural(index) or _is_natural_given(index, size):
         return 0 if index + shift == 0 else minimum(index + shift, size)
+    if _is_natural_given(index, size - 1):  # On an empty axis the sign makes no difference.
+        return minimum(maximum(index + shift, 0), size)
     # A negated size, as in x[-n:], counts from the end: the case of n = 0 is passed over.
     if node.is_natural(-index):
         return size if index + shift == 0 else maximum(size + index + shift, 0)
@@ -82,7 +84,7 @@ def _position(node: Node, size: Dim, index: Dim, shift: int = 0) -> Dim:
     return minimum(maximum(index + shift + size * is_negative, 0), size)
 
 
-def _is_natural_beside(index: Dim, size: Dim) -> bool:
-    """Whether `index >= 0` follows from `size >= 1`. On an empty axis the sign makes no difference."""
-    scales = {1, *map(abs, terms_of(size).values())}
-    return not isinstance(index, int) and any(at_most(size - scale, scale * index) for scale in scales)
+def _is_natural_given(index: Dim, natural: Dim) -> bool:
+    """Whether `index >= 0` follows from `natural >= 0`, as `n - 1 >= 0` does from `2*n - 1 >= 0`."""
+    scales = {1, *map(abs, terms_of(natural).values())}
+    return not isinstance(index, int) and any(at_most(natural - scale + 1, scale * index) for scale in scales)
