@@ -4,6 +4,7 @@ import pytest
 from support.layers import Layer, floats, ints
 
 RUNNABLE = [
+    Layer("Resize", "2,3,h,w", floats(), "n//4", ints(2, 3, 4, 4), opset=11),
     Layer("Resize", "n,3,h,w", None, floats(1, 1, 2, 0.5)),
     Layer("Resize", "n,3,h,w", None, floats(1.5, 0.75), axes=[-1, 2]),
     Layer("Resize", "n,3,10,100", None, floats(1, 1, 0.7, 0.29)),

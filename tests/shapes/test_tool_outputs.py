@@ -126,6 +126,7 @@ def test_an_optimized_and_then_quantized_transformer(minilm, tmp_path):
     assert_known(onnx.load(path), ["QAttention"], feeds, *runs)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("classes", [2, 4])
 def test_scikit_learn_pipelines(classes):
     from skl2onnx import to_onnx

@@ -51,6 +51,8 @@ _FIELDS: dict[type[Message], dict[str, int]] = {
 }
 _MESSAGES: dict[type[Message], int] = {
     _proto.OperatorSetIdProto: 3,
+    _proto.OperatorSetProto: 3,
+    _proto.OperatorProto: 3,
     _proto.TensorAnnotation: 5,
     _proto.SparseTensorProto: 6,
     _proto.TrainingInfoProto: 7,
@@ -138,6 +140,7 @@ def min_ir_version(model: ModelProto) -> int:
     Setting `model.ir_version` to it cures a runtime's "unsupported IR version", provided that the
     runtime also knows the model's opsets.
     """
+    _proto.require_message(model, ModelProto)
     # Starting from what the imports alone need spares a look at the `type` of every attribute.
     floor = field_ir_version(ModelProto, "opset_import") if model.opset_import else 1
     return max((obstacle.ir_version for obstacle in newer_than(model, floor)), default=floor)

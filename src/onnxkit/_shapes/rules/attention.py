@@ -46,9 +46,8 @@ def extend_cache(new: Heads, past: Value | None, name: str) -> Heads:
 
 def attend(query: Heads, key: Heads, value: Heads) -> Heads:
     """The result of attention, once its three operands are seen to fit together."""
-    batch = agree(
-        agree(query.batch, key.batch, "the batches of Q and K"), value.batch, "the batches of Q and V"
-    )
+    batch = agree(query.batch, key.batch, "the batches of Q and K")
+    batch = agree(batch, value.batch, "the batches of Q and V")
     agree(query.width, key.width, "the head sizes of Q and K")
     agree(key.length, value.length, "the sequence lengths of K and V")
     shared = agree(key.heads, value.heads, "the heads of K and V")
@@ -77,9 +76,7 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> Outputs:
-    require(
-        (past_key is None) == (past_value is None), "expected past_key and past_value together, found one"
-    )
+    require((past_key is None) == (past_value is None), "expected past_key and past_value together")
     at_least(left_window_size, -1, "left_window_size")
     at_least(right_window_size, -1, "right_window_size")
     rank = known_rank(q, k, v)
@@ -125,29 +122,24 @@ def linear_attention(
     batch, _, length, _ = attend(query, key, value._replace(heads=kv_num_heads))
     length = agree(length, key.length, "the sequence lengths of query and key")
     width = at_least(agree(query.width, key.width, "the head sizes of query and key"), 1, "a head size")
-    state = match_shape(
-        past_state, (batch, value.heads, width, at_least(value.width, 1, "a head size")), "past_state"
-    )
+    at_least(value.width, 1, "a head size")
+    state = match_shape(past_state, (batch, value.heads, width, value.width), "past_state")
+    batch, heads, width, value_width = state
 
-    gates = (
-        (decay, "decay", "gated", (value.heads, value.heads * width)),
-        (beta, "beta", "delta", (value.heads, 1)),
-    )
-    for gate, name, word, widths in gates:
-        needed = word in update_rule
-        require(
-            needed == (gate is not None),
-            f'update_rule "{update_rule}" {"needs" if needed else "takes no"} {name}',
-        )
-        found = match_shape(gate, (batch, length, UNKNOWN), name)[2]
-        require(
-            not all(differ(found, allowed) for allowed in widths),
-            f"expected the last dimension of {name} to be {widths[0]} or {widths[1]}, found {found}",
-        )
+    _check_gate(decay, "decay", "gated" in update_rule, (batch, length), (heads, heads * width))
+    _check_gate(beta, "beta", "delta" in update_rule, (batch, length), (heads, 1))
     state_type = (past_state or q).dtype
-    batch = state[0]
-    output = batch, length, (v_num_heads or q_num_heads) * state[3]
+    output = batch, length, (v_num_heads or q_num_heads) * value_width
     return [output, Value(state_type, state), Value(state_type, (batch, length, *state[1:]))]
+
+
+def _check_gate(gate: Value | None, name: str, needed: bool, leading: Shape, widths: tuple[Dim, Dim]) -> None:
+    require(needed == (gate is not None), f"the update_rule {'needs' if needed else 'takes no'} {name}")
+    found = match_shape(gate, (*leading, UNKNOWN), name)[-1]
+    require(
+        not all(differ(found, width) for width in widths),
+        f"expected the last dimension of {name} to be {widths[0]} or {widths[1]}, found {found}",
+    )
 
 
 @rule("RotaryEmbedding")

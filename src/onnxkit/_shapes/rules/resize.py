@@ -4,7 +4,19 @@ import math
 from array import array
 from collections.abc import Sequence
 
-from onnxkit._shapes.rules import UNKNOWN, Dim, Node, Shape, Value, normal_axes, require, rule, shape_of_rank
+from onnxkit._shapes.rules import (
+    UNKNOWN,
+    Dim,
+    Node,
+    Shape,
+    Undetermined,
+    Value,
+    differ,
+    normal_axes,
+    require,
+    rule,
+    shape_of_rank,
+)
 from onnxkit._shapes.rules.operands import at_least, match_shape, require_choice
 
 _EXACT_DENOMINATOR = 64
@@ -34,38 +46,44 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     node: Node,
 ) -> Shape:
-    require_choice(
-        keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy"
-    )
-    # Until opset 13, `scales` could not be left out, and so was left empty.
-    scales, sizes = (None if value is None or value.dims == (0,) else value for value in (scales, sizes))
-    target = sizes or scales
-    require(target, "expected scales or sizes, found neither")
-    require(not (scales and sizes and scales.data), "expected scales or sizes, found both")
-    if x.dims is None and not axes and target is not None:
-        x = x._replace(dims=(UNKNOWN,) * len(target.elements))
-    shape = list(x.shape)
+    policy = keep_aspect_ratio_policy
+    require_choice(policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy")
+    target, is_sizes = _target(scales, sizes)
+    require(is_sizes or policy == "stretch", "keep_aspect_ratio_policy needs sizes, found scales")
+    shape = list((UNKNOWN,) * len(target.elements) if x.dims is None and not axes else x.shape)
     resized = normal_axes(axes, len(shape)) if axes else range(len(shape))
     before = [shape[axis] for axis in resized]
-    if sizes is not None:
-        after = _by_sizes(before, sizes, keep_aspect_ratio_policy, node)
-    elif scales is not None:
-        require(keep_aspect_ratio_policy == "stretch", "keep_aspect_ratio_policy needs sizes, found scales")
-        after = _by_scales(before, scales, node)
+    target = target._replace(dims=match_shape(target, (len(before),), "sizes" if is_sizes else "scales"))
+    after = _by_sizes(before, target, policy, node) if is_sizes else _by_scales(before, target, node)
     for axis, size in zip(resized, after, strict=True):
         shape[axis] = size
     return tuple(shape)
 
 
+def _target(scales: Value | None, sizes: Value | None) -> tuple[Value, bool]:
+    """The input that is in force, and whether it is `sizes`. The other is left out, or is empty."""
+    given = [
+        (value, is_sizes)
+        for value, is_sizes in ((scales, False), (sizes, True))
+        if value is not None and value.dims != (0,)
+    ]
+    require(given, "expected scales or sizes, found neither")
+    if len(given) > 1:
+        given = [(value, is_sizes) for value, is_sizes in given if value.dims and differ(value.size, 0)]
+        require(len(given) < 2, "expected scales or sizes, found both")
+    if not given:
+        raise Undetermined
+    return given[0]
+
+
 def _by_scales(before: Sequence[Dim], scales: Value, node: Node) -> Sequence[Dim]:
-    match_shape(scales, (len(before),), "scales")
-    if scales.constant is None:
-        return [node.new_symbol() for _ in before]
-    return list(map(_scaled, before, scales.constant))
+    return [
+        _scaled(size, scale) if isinstance(scale, int | float) else node.new_symbol()
+        for size, scale in zip(before, scales.elements, strict=True)
+    ]
 
 
 def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> Sequence[Dim]:
-    sizes = sizes._replace(dims=match_shape(sizes, (len(before),), "sizes"))
     for size in sizes.elements:
         at_least(size, 0, "sizes")
     if policy == "stretch":
