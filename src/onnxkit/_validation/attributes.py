@@ -1,13 +1,13 @@
 """Rules for one attribute, whatever operator it is given to."""
 
 from onnxkit._builders import ATTRIBUTE_FIELDS
-from onnxkit._proto import AttributeProto, Message
+from onnxkit._proto import AttributeProto, FunctionProto, Message
 from onnxkit._validation import codes
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.context import Context
 from onnxkit._validation.sparse import check_sparse_tensor
 from onnxkit._validation.tensors import check_tensor
-from onnxkit._wire import present_fields
+from onnxkit._wire import find_all, present_fields
 from onnxkit._wording import quoted
 
 type_name = AttributeProto.AttributeType.Name
@@ -50,6 +50,10 @@ def check_attribute(
     return fault is None or fault[0].level > context.report.level
 
 
+def referred_attributes(function: FunctionProto) -> list[str]:
+    return [use.ref_attr_name for use in find_all(function, AttributeProto, "ref_attr_name")]
+
+
 def _value_fault(
     attribute: AttributeProto, filled: list[str], ir_version: int, expected: bool
 ) -> _Fault | None:
@@ -70,8 +74,9 @@ def _value_fault(
 def _reference_fault(attribute: AttributeProto, filled: list[str], context: Context) -> _Fault | None:
     target, parameters = attribute.ref_attr_name, context.parameters
     refers = f"refers to {quoted(target)}"
+    has_stray_value = bool(filled) and context.in_subgraph  # `onnx` looks for one only there.
     if parameters is None:
-        kind = codes.INVALID_REFERENCE.rejected_if(context.function is not None)
+        kind = codes.INVALID_REFERENCE.rejected_if(context.function is not None or has_stray_value)
         return kind, f"{refers}, but only the body of a function may refer to attributes."
     if target not in parameters:
         hint = context.report.speller.hint(target, parameters)
@@ -81,5 +86,6 @@ def _reference_fault(attribute: AttributeProto, filled: list[str], context: Cont
         types = f"has the type {type_name(attribute.type)}, but {refers}, a {type_name(default.type)}."
         return codes.INVALID_REFERENCE, types
     if filled:
-        return codes.TOLERATED, f"{refers} and so may have no value, but has one in {filled[0]}."
+        kind = codes.TOLERATED.rejected_if(has_stray_value)
+        return kind, f"{refers} and so may have no value, but has one in {filled[0]}."
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxkit._graph import subgraphs
+from onnxkit._graph import describe_node, subgraphs
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, NodeProto
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
@@ -11,7 +11,6 @@ from onnxkit._validation.declarations import check_declaration
 from onnxkit._validation.namespace import GIVEN, Miss, Namespace
 from onnxkit._validation.nodes import check_node
 from onnxkit._validation.order import check_order
-from onnxkit._validation.report import describe_node
 from onnxkit._validation.sparse import check_sparse_tensor
 from onnxkit._validation.tensors import check_tensor
 from onnxkit._wire import rows
@@ -71,21 +70,21 @@ def _define_inputs(graph: GraphProto, scope: Namespace, context: Context, main: 
 def _define_initializers(graph: GraphProto, scope: Namespace, context: Context) -> None:
     inputs = set(scope.defined)
 
-    def define(name: str, place: Message) -> bool:
+    def define(name: str, place: Message) -> None:
         if name in inputs:
             inputs.remove(name)  # One initializer may give an input its default.
-            return True
-        return _define_given(name, "initializer", place, scope, context)
+        else:
+            _define_given(name, "initializer", place, scope, context)
 
+    # A thorough check lists these with all else that is newer than the IR version.
+    must_be_inputs = context.ir_version < _FIRST_IR_WITH_CONSTANTS and not context.thorough
     for tensor in graph.initializer:
-        is_input = tensor.name in inputs
-        if define(tensor.name, tensor) and not is_input and context.ir_version < _FIRST_IR_WITH_CONSTANTS:
-            what = "an initializer that is not a graph input"
-            message = (
-                f"{quoted(tensor.name)} is {what}, which needs IR version {_FIRST_IR_WITH_CONSTANTS}, "
-                f"but the model has {context.ir_version}."
+        if must_be_inputs and tensor.name not in inputs:
+            fault = f"is not a graph input, as it must be before IR version {_FIRST_IR_WITH_CONSTANTS}"
+            context.report.add(
+                codes.NEWER_THAN_IR.rejected(), tensor, f"Initializer {quoted(tensor.name)} {fault}."
             )
-            context.report.add(codes.NEWER_THAN_IR.rejected(), tensor, message, group=what)
+        define(tensor.name, tensor)
         check_tensor(tensor, context)
     for sparse in graph.sparse_initializer:
         if sparse.HasField("values"):
@@ -152,13 +151,13 @@ def _check_call(scope: Namespace, position: int, context: Context) -> bool:
 def _graphs_of(node: NodeProto, context: Context) -> Iterator[tuple[GraphProto, Context]]:
     """The node's own graphs, and the defaults that its references stand for."""
     for graph in subgraphs(node):
-        yield graph, context
+        yield graph, context.nested
     if context.parameters:
         for attribute in node.attribute:
             default = context.parameters.get(attribute.ref_attr_name)
             if attribute.ref_attr_name and default is not None:
                 for graph in attribute_graphs(default):
-                    yield graph, replace(context, parameters=None)
+                    yield graph, replace(context.nested, parameters=None)
 
 
 def _report_redefinition(name: str, position: int, scope: Namespace, context: Context) -> None:

@@ -1,7 +1,8 @@
 """What the rules need to know of the place that they look at."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from onnxkit._graph import FunctionKey
 from onnxkit._proto import AttributeProto, FunctionProto
@@ -31,8 +32,14 @@ class Context:
     """The function whose body or default this is."""
     parameters: Mapping[str, AttributeProto | None] | None = None
     """The attributes that may be referred to, with their defaults. None outside a function's body."""
+    in_subgraph: bool = False
     sound_calls: set[object] = field(default_factory=set, init=False)
     """The signatures of the nodes that have passed here. Large graphs repeat a few."""
+
+    @cached_property
+    def nested(self) -> "Context":
+        """The one context of all the subgraphs."""
+        return self if self.in_subgraph else replace(self, in_subgraph=True)
 
     @property
     def thorough(self) -> bool:

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import NamedTuple
 
-from onnxkit._graph import Body
+from onnxkit._graph import describe_node
 from onnxkit._proto import (
     ModelProto,
     NodeDeviceConfigurationProto,
@@ -12,17 +13,32 @@ from onnxkit._proto import (
     ShardedDimProto,
     ShardingSpecProto,
 )
-from onnxkit._shapes import Dim, Value
+from onnxkit._shapes import NOTHING, Dim, Value
 from onnxkit._validation import codes
-from onnxkit._validation.report import Report, describe_node
-from onnxkit._wire import rows
+from onnxkit._validation.namespace import Namespace
+from onnxkit._validation.report import Report
+from onnxkit._wire import path_of, rows
 from onnxkit._wording import counted, quoted
 
 _MOST_FACTORS = 64
 
 
+class _Values(NamedTuple):
+    """The values as one node sees them. A node that has an error has no `look_up`."""
+
+    scope: Namespace
+    look_up: Callable[[str], Value] | None
+
+    def find(self, name: str) -> Value:
+        return NOTHING if self.look_up is None else self.look_up(name)
+
+    def may_have_been_own(self, name: str) -> bool:
+        """Whether the fault is in the node's own inputs or outputs, and has been reported."""
+        return self.scope.is_excused(name) or (self.look_up is None and self.scope.sees(name))
+
+
 class Devices:
-    """The configurations of a model, which are checked when it is made."""
+    """The configurations of a model, checked as they are read."""
 
     def __init__(self, model: ModelProto, report: Report) -> None:
         self._report = report
@@ -45,12 +61,15 @@ class Devices:
                     codes.INVALID_CONFIGURATION, configuration, f"Configuration {quoted(name)} {fault}."
                 )
 
-    def check_nodes(self, body: Body, look_up: Callable[[str], Value]) -> None:
-        for position, (configurations,) in enumerate(rows(body.node, "device_configurations")):
+    def check_nodes(self, scope: Namespace, look_up: Callable[[str], Value], broken: Container[str]) -> None:
+        nodes = scope.body.node
+        for position, (configurations,) in enumerate(rows(nodes, "device_configurations")):
             if configurations is not None:
-                self._check_node(body.node[position], look_up)
+                node = nodes[position]
+                is_sound = path_of(node) not in broken
+                self._check_node(node, _Values(scope, look_up if is_sound else None))
 
-    def _check_node(self, node: NodeProto, look_up: Callable[[str], Value]) -> None:
+    def _check_node(self, node: NodeProto, values: _Values) -> None:
         subject, seen = describe_node(node), set()
         for configuration in node.device_configurations:
             name = configuration.configuration_id
@@ -61,7 +80,7 @@ class Devices:
                     f"{subject} uses the configuration {quoted(name)}, which the model does not have.{hint}"
                 )
                 self._report.add(codes.UNKNOWN_CONFIGURATION, node, message, group=name)
-            faults = list(self._faults(node, configuration, look_up))
+            faults = list(self._faults(node, configuration, values))
             if name in seen:
                 faults.append(f"has the configuration {quoted(name)} more than once.")
             seen.add(name)
@@ -69,7 +88,7 @@ class Devices:
                 self._report.add(codes.INVALID_SHARDING, node, f"{subject} {fault}")
 
     def _faults(
-        self, node: NodeProto, configuration: NodeDeviceConfigurationProto, look_up: Callable[[str], Value]
+        self, node: NodeProto, configuration: NodeDeviceConfigurationProto, values: _Values
     ) -> Iterator[str]:
         if configuration.pipeline_stage < 0:
             yield f"has the pipeline stage {configuration.pipeline_stage}, but stages count from 0."
@@ -79,15 +98,20 @@ class Devices:
             name = spec.tensor_name
             shards = f"shards {quoted(name)}"
             if name not in own:
-                hint = self._report.speller.hint(name, own)
-                yield f"{shards}, which is not one of its inputs or outputs.{hint}"
+                if not values.may_have_been_own(name):
+                    hint = self._report.speller.hint(name, own)
+                    yield f"{shards}, which is not one of its inputs or outputs.{hint}"
                 continue
             if name in sharded:
                 yield f"{shards} more than once in one configuration."
             sharded.add(name)
-            placement = _placement_fault(spec, self._counts.get(configuration.configuration_id))
-            cut = _axes_fault(spec, look_up(name)) or _count_fault(spec)
-            yield from (f"{shards} {fault}." for fault in (placement, cut) if fault)
+            if fault := spec_fault(spec, values.find(name), self._counts.get(configuration.configuration_id)):
+                yield f"{shards} {fault}."
+
+
+def spec_fault(spec: ShardingSpecProto, tensor: Value, device_count: int | None) -> str | None:
+    """What is wrong with how a tensor is sharded, in words that follow `shards "x"`."""
+    return _placement_fault(spec, device_count) or _axes_fault(spec, tensor) or _count_fault(spec)
 
 
 def _placement_fault(spec: ShardingSpecProto, count: int | None) -> str | None:

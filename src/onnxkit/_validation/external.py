@@ -14,20 +14,19 @@ from onnxkit._wording import quoted
 _BAD_LOCATION = "external-data-location-invalid"
 
 
-def check_external(tensor: TensorProto, subject: str, context: Context) -> bool:
-    """Return whether the reference is sound. All the tensors of one bad file make one finding."""
+def check_external(tensor: TensorProto, subject: str, context: Context) -> None:
+    """All the tensors of one bad file make one finding."""
     report, model_path = context.report, context.options.model_path
     location = read_entries(tensor).get("location", "")
     if model_path is None and os.path.normpath(location).startswith("#"):
-        return True  # Such a location names an array of a model container, and no file.
+        return  # Such a location names an array of a model container, and no file.
     if fault := external_fault(tensor, None):
         if _is_allowed(location):
             report.add(codes.EXTERNAL_REFERENCE, tensor, f"{subject} {fault}")
         else:
             kind = codes.EXTERNAL_REFERENCE.called(_BAD_LOCATION)
             report.add(kind, tensor, f"{subject} {fault}", group=location)
-        return False
-    if model_path is None:
+    elif model_path is None:
         message = (
             f"{subject} keeps its data in {quoted(location)}, which cannot be found from a model in memory. "
             "Check the model by its path."
@@ -36,7 +35,6 @@ def check_external(tensor: TensorProto, subject: str, context: Context) -> bool:
     elif context.options.data_files and (fault := external_fault(tensor, model_path)):
         kind = _file_kind(Path(model_path).parent / location)
         report.add(kind, tensor, f"{subject} {fault}", group=location)
-    return True
 
 
 def _is_allowed(location: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from onnxkit._graph import callee_key, function_key
 from onnxkit._proto import AttributeProto, FunctionProto, NodeProto
 from onnxkit._validation import codes
-from onnxkit._validation.attributes import check_attribute
+from onnxkit._validation.attributes import check_attribute, referred_attributes
 from onnxkit._validation.bodies import attribute_graphs, walk_function, walk_graph
 from onnxkit._validation.context import Context
 from onnxkit._validation.cycles import describe_cycle, knots, shortest_cycle
@@ -77,7 +77,7 @@ def _check_function(function: FunctionProto, context: Context) -> Namespace:
 
 def _walk_unused_defaults(function: FunctionProto, context: Context) -> None:
     """The others are walked where they are referred to. These have no place, so they may read anything."""
-    referred = {use.ref_attr_name for use in find_all(function, AttributeProto, "ref_attr_name")}
+    referred = set(referred_attributes(function))
     for default in function.attribute_proto:
         if default.name not in referred:
             for graph in attribute_graphs(default):

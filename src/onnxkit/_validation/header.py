@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from onnxkit._operators import field_ir_version, newer_than
+from onnxkit._graph import describe_node
+from onnxkit._operators import describe_obstacles, field_ir_version, newer_than
 from onnxkit._proto import IR_VERSION, GraphProto, Message, ModelProto
 from onnxkit._validation import codes
 from onnxkit._validation.imports import read_imports
-from onnxkit._validation.report import Report, describe_node
+from onnxkit._validation.report import Report
 from onnxkit._wire import find_malformed_text, present_fields, rows
 from onnxkit._wording import human_size, quoted
 
@@ -77,16 +78,17 @@ def check_node_names(graph: GraphProto, broken: set[str], prefix: str, report: R
 
 
 def check_newer_parts(model: ModelProto, report: Report) -> None:
-    """Each kind of part is one finding. The kinds that `onnx` rejects have been met on the walk."""
+    """They are one finding, since one higher number cures them all."""
     obstacles = newer_than(model, model.ir_version)
-    met = {obstacle.what for obstacle in obstacles if report.has_group(codes.NEWER_THAN_IR, obstacle.what)}
-    for obstacle in obstacles:
-        if obstacle.what not in met:
-            message = (
-                f"The model uses {obstacle.what}, which needs IR version {obstacle.ir_version}, "
-                f"but has {model.ir_version}."
-            )
-            report.add(codes.NEWER_THAN_IR, obstacle.path or "ir_version", message, group=obstacle.what)
+    if not obstacles:
+        return
+    newest = obstacles[0]
+    name = getattr(newest.message, "name", "")
+    message = (
+        f"The model has IR version {model.ir_version}, but needs {newest.ir_version}"
+        f"{f' for {quoted(name)}' if name else ''}: {'; '.join(describe_obstacles(obstacles))}."
+    )
+    report.add(codes.NEWER_THAN_IR, newest.path or "ir_version", message)
 
 
 def check_size(model: ModelProto, model_path: str | None, report: Report) -> None:

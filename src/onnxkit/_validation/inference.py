@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from onnxkit._graph import callee_key
 from onnxkit._operators import schema_history
 from onnxkit._proto import ModelProto, NodeProto
-from onnxkit._shapes import FaultKind, TypedScope, analyze
+from onnxkit._shapes import Fault, FaultKind, TypedScope, analyze
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
 from onnxkit._wire import find_all, path_of
@@ -19,6 +19,36 @@ _KINDS: Mapping[FaultKind, codes.Kind] = {
     "tolerated": codes.TOLERATED.at(codes.Level.FULL),
 }
 
+_TRUSTED_BY_ONNX = frozenset(
+    {
+        "BlackmanWindow",
+        "CenterCropPad",
+        "Compress",
+        "DeformConv",
+        "DequantizeLinear",
+        "GRU",
+        "HammingWindow",
+        "HannWindow",
+        "InstanceNormalization",
+        "LSTM",
+        "LayerNormalization",
+        "MelWeightMatrix",
+        "QuantizeLinear",
+        "RMSNormalization",
+        "RNN",
+        "Range",
+        "RotaryEmbedding",
+        "Scatter",
+        "ScatterElements",
+        "ScatterND",
+        "Slice",
+        "SoftmaxCrossEntropyLoss",
+        "Tile",
+        "TopK",
+    }
+)
+"""The operators of which `onnx` was found to compare the shapes of the inputs hardly or not at all."""
+
 
 def check_inference(model: ModelProto, broken: Collection[str], context: Context) -> dict[str, TypedScope]:
     """Return the values of each scope by its path. Nothing is concluded from the `broken` parts."""
@@ -29,12 +59,22 @@ def check_inference(model: ModelProto, broken: Collection[str], context: Context
         as_onnx=not context.thorough,
         skip=broken if context.thorough else _opaque_to_onnx(model, context),
     )
+    scopes = {scope.path: scope for scope in analysis.graph.walk()}
     for fault in analysis.faults:
         if kind := _KINDS.get(fault.kind):
-            # `onnx` does not count a call's values. It notices only when the function's body lacks one.
-            unseen = fault.kind == "signature" and not fault.path.startswith("functions")
-            context.report.add(kind.accepted() if unseen else kind, fault.path, f"{fault.message}.")
-    return {scope.path: scope for scope in analysis.graph.walk()}
+            kind = kind.accepted() if _escapes_onnx(fault, scopes) else kind
+            context.report.add(kind, fault.path, f"{fault.message}.")
+    return scopes
+
+
+def _escapes_onnx(fault: Fault, scopes: Mapping[str, TypedScope]) -> bool:
+    if fault.kind == "signature":
+        # It does not count the values of a call, and notices only when the function's body lacks one.
+        return not fault.path.startswith("functions")
+    scope_path, _, index = fault.path.rpartition(".node[")
+    if fault.kind not in ("shape", "tolerated") or not index[:-1].isdigit():
+        return False
+    return scopes[scope_path].body.node[int(index[:-1])].op_type in _TRUSTED_BY_ONNX
 
 
 def _opaque_to_onnx(model: ModelProto, context: Context) -> list[str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Container
 
-from onnxkit._graph import Dataflow, initializer_names, output_names
+from onnxkit._graph import Dataflow, describe_node, initializer_names, output_names
 from onnxkit._proto import GraphProto
 from onnxkit._validation import codes
 from onnxkit._validation.namespace import Namespace
-from onnxkit._validation.report import Report, describe_node
+from onnxkit._validation.report import Report
 from onnxkit._wire import path_of
 from onnxkit._wording import counted, quoted
 

@@ -48,6 +48,9 @@ class Namespace:
         self.lost_names: list[int] = []
         """The positions of definitions that lack their name, so that nothing can read them."""
         self.redefinitions: set[int] = set()
+        """The positions of nodes that define a name again, perhaps in place of their own."""
+        self.missing: set[str] = set()
+        """In the outermost scope, the undefined names that have been dealt with."""
         self.lost_read: int | None = None
         """The last position that should read some value which it does not name."""
         if parent is not None:
@@ -80,12 +83,19 @@ class Namespace:
             scope = scope.parent
         return scope
 
+    def sees(self, name: str) -> bool:
+        return name in self.defined or self.outer_owner(name) is not None
+
     def read_outer(self, name: str, position: int) -> None:
         """Note that a node reads a name which this body has not defined so far."""
         if owner := self.outer_owner(name):
             owner.wanted.add(name)
         else:
             self.misses.append((position, Miss(name, self, position)))
+
+    def is_excused(self, name: str) -> bool:
+        """Whether an error that has been reported explains why a name is undefined."""
+        return name in self.top.missing or any(scope.lost_names for scope, _ in self.outward(GIVEN))
 
     def want(self, name: str) -> None:
         for scope, _ in self.outward(GIVEN):

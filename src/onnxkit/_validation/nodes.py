@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from onnxkit._graph import describe_node
 from onnxkit._operators import UNBOUNDED, Parameter, Schema
 from onnxkit._proto import AttributeProto, FunctionProto, NodeProto
 from onnxkit._validation import codes
-from onnxkit._validation.attributes import check_attribute, type_name
+from onnxkit._validation.attributes import check_attribute, referred_attributes, type_name
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.context import Context
 from onnxkit._validation.operators import find_callee
-from onnxkit._validation.report import describe_node
 from onnxkit._wording import counted, quoted
 
 
@@ -63,7 +63,7 @@ class _Call:
             self._add(
                 codes.MISSING_ATTRIBUTE, f"lacks the attribute {quoted(item.name)}, which {callee} requires."
             )
-            self.reads_all &= item.type != AttributeProto.GRAPH
+        self.reads_all &= all(item.type != AttributeProto.GRAPH for item in missing)
 
     def match_function(self, function: FunctionProto) -> None:
         callee = f"function {quoted(function.name)}"
@@ -71,9 +71,13 @@ class _Call:
             found, most = len(getattr(self.node, role)), len(getattr(function, role))
             if found > most:
                 self._add(codes.WRONG_ARITY, f"has {counted(found, role)}, but {callee} has {most}.")
-        self.reads_all &= len(self.node.input) >= len(function.input)
+        self.reads_all &= len(self.node.input) >= len(function.input) and all(self.node.input)
         types = dict.fromkeys(function.attribute, AttributeProto.UNDEFINED)
-        self._match_attributes(types | {item.name: item.type for item in function.attribute_proto}, callee)
+        types |= {default.name: default.type for default in function.attribute_proto}
+        # One that the body uses and the function does not declare is the function's fault.
+        if not types.keys() >= self.given.keys():
+            types = dict.fromkeys(referred_attributes(function), AttributeProto.UNDEFINED) | types
+        self._match_attributes(types, callee)
 
     def _match_values(self, role: str, parameters: Sequence[Parameter], counts: range, callee: str) -> bool:
         """Return whether none is missing."""

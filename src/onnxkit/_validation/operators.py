@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from onnxkit._graph import callee_key, canonical_domain
+from onnxkit._graph import callee_key, canonical_domain, describe_node
 from onnxkit._operators import LATEST_OPSETS, ML_DOMAIN, Schema, find_schema, operator_names, schema_history
 from onnxkit._proto import FunctionProto, NodeProto
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
-from onnxkit._validation.report import describe_node
 from onnxkit._wording import quoted
 
 _CLOSED_DOMAINS = ("", ML_DOMAIN, "ai.onnx.training")

@@ -71,9 +71,9 @@ class _Annotation:
         return names
 
     def _find(self, name: str, fault: str) -> bool:
-        if name in self.scope.defined or self.scope.outer_owner(name):
+        if self.scope.sees(name):
             return True
-        if not self.report.has_group(codes.UNDEFINED_VALUE, (self.scope.top, name)):
+        if not self.scope.is_excused(name):
             _, hint = self.scope.guess(name, len(self.scope.body.node), self.report.speller)
             self.add(fault + hint)
         return False

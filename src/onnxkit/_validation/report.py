@@ -5,11 +5,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnxkit._proto import NodeProto
 from onnxkit._validation.codes import Kind, Level, Severity
 from onnxkit._validation.spelling import Speller
 from onnxkit._wire import Message, path_of
-from onnxkit._wording import counted, printable, quoted
+from onnxkit._wording import counted
 
 _STEP = re.compile(r"(\w+)(?:\[(\d+)\])?")
 _READING_ORDER = ("ir_version", "opset_import", "graph", "input", "initializer", "sparse_initializer", "node")
@@ -59,9 +58,6 @@ class Report:
         key = entry if group is None else (kind.code, group)
         self._groups.setdefault(key, (entry, {}))[1][path] = None
 
-    def has_group(self, kind: Kind, group: Hashable) -> bool:
-        return (kind.code, group) in self._groups
-
     def error_paths(self, *, but: tuple[Kind, ...] = ()) -> set[str]:
         """Every place that has an error, those that a group leaves unnamed included."""
         exempt = {kind.code for kind in but}
@@ -76,15 +72,6 @@ class Report:
         """Errors, then warnings, each in the order of the model."""
         entries = [_with_count(first, len(paths) - 1) for first, paths in self._groups.values()]
         return sorted(entries, key=lambda entry: (entry.kind.severity, _position(entry.path)))
-
-
-def describe_node(node: NodeProto) -> str:
-    """`Add "/layer.0/Add"`, or `Add for "sum"` when only its output has a name."""
-    noun = printable(node.op_type) or "Node"
-    if node.name:
-        return f"{noun} {quoted(node.name)}"
-    output = next(filter(None, node.output), None)
-    return f"{noun} for {quoted(output)}" if output else noun
 
 
 def _with_count(entry: Entry, others: int) -> Entry:

@@ -4,7 +4,7 @@ import os
 
 from onnxkit._graph import local_functions
 from onnxkit._operators import field_ir_version
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._storage import StrPath, open_model
 from onnxkit._validation import codes, header
 from onnxkit._validation.bodies import walk_graph
@@ -13,7 +13,7 @@ from onnxkit._validation.context import Context, Options
 from onnxkit._validation.functions import check_calls, check_functions
 from onnxkit._validation.namespace import Namespace
 from onnxkit._validation.report import Finding, Report
-from onnxkit._validation.training import check_training
+from onnxkit._validation.training import check_bindings, walk_step
 from onnxkit._validation.undefined import Undefined
 from onnxkit.errors import EncodeError
 
@@ -24,11 +24,10 @@ def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
     The model is not changed, and its weights are not read. Data files are checked only when a path
     is given. A file that does not parse raises `DecodeError`; a model that parsed never raises.
     """
-    if isinstance(model_or_path, ModelProto):
-        return check_loaded(model_or_path)
-    if not isinstance(model_or_path, str | os.PathLike):
-        raise TypeError(f"Expected a ModelProto or a path, found {type(model_or_path).__name__}.")
-    return check_loaded(open_model(model_or_path, load_external_data=False), model_or_path)
+    if isinstance(model_or_path, str | os.PathLike):
+        return check_loaded(open_model(model_or_path, load_external_data=False), model_or_path)
+    require_message(model_or_path, ModelProto)
+    return check_loaded(model_or_path)
 
 
 def check_loaded(model: ModelProto, model_path: StrPath | None = None) -> list[Finding]:
@@ -72,8 +71,8 @@ def _walk(model: ModelProto, context: Context) -> list[Namespace]:
         walk_graph(model.graph, main, context, main=True)
     else:
         context.report.add(codes.EMPTY_FIELD, "graph", "The model has no graph.")
-    if context.thorough:
-        tops += check_training(model, main, context)
+    steps = [walk_step(info, main, context) for info in model.training_info] if context.thorough else []
+    tops += [step.initialization for step in steps]
     # `onnx` ignores the functions of a model that is too old to have any.
     if context.thorough or context.ir_version >= field_ir_version(ModelProto, "functions"):
         tops += check_functions(model.functions, context)
@@ -81,4 +80,5 @@ def _walk(model: ModelProto, context: Context) -> list[Namespace]:
     undefined = Undefined(model, context.report)
     for top in tops:
         undefined.settle(top)
+    check_bindings(steps, main, context.report)
     return tops

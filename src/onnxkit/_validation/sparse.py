@@ -17,17 +17,11 @@ def check_sparse_tensor(sparse: SparseTensorProto, context: Context) -> None:
     if not sparse.HasField("values"):
         report.add(codes.MISSING_FIELD, sparse, f"{subject} has no values.")
         return
-    parts = [part for part in ("values", "indices") if sparse.HasField(part)]
     faults_before = report.size
-    sound = [check_tensor(getattr(sparse, part), context, f"The {part} tensor of {label}") for part in parts]
-    if not all(sound):
-        if (
-            report.size == faults_before
-            and sparse.HasField("indices")
-            and (fault := data_fault(sparse.indices))
-        ):
-            # `onnx` lets a tensor have too much data, but not the indices, which it reads.
-            report.add(codes.INVALID_SPARSE_TENSOR, sparse, f"The indices tensor of {label} {fault}.")
+    for part in ("values", "indices"):
+        if sparse.HasField(part):
+            check_tensor(getattr(sparse, part), context, f"The {part} tensor of {label}")
+    if report.size > faults_before:
         return
 
     external = sparse.indices.data_location == TensorProto.EXTERNAL
@@ -62,6 +56,8 @@ def _layout_fault(sparse: SparseTensorProto) -> str | None:
 def _index_fault(sparse: SparseTensorProto) -> str | None:
     if not sparse.values.dims[0]:
         return None
+    if fault := data_fault(sparse.indices):  # `onnx` lets other tensors have too much data.
+        return f"has an indices tensor that {fault}"
     shape, indices = list(sparse.dims), to_array(sparse.indices)
     limits = shape if indices.ndim == 2 else [_size(shape)]
     table = indices.reshape(len(indices), -1)

@@ -9,8 +9,8 @@ from onnxkit._wire import view_bytes
 from onnxkit.errors import TensorError
 
 
-def check_tensor(tensor: TensorProto, context: Context, subject: str | None = None) -> bool:
-    """Return whether the tensor is sound. `subject` names a tensor that may have no name of its own."""
+def check_tensor(tensor: TensorProto, context: Context, subject: str | None = None) -> None:
+    """`subject` names a tensor that may have no name of its own."""
     subject = subject or describe(tensor.name)
     if fault := _segment_fault(tensor):
         kind = codes.INVALID_TENSOR
@@ -25,24 +25,19 @@ def check_tensor(tensor: TensorProto, context: Context, subject: str | None = No
         check_element_age(tensor.data_type, tensor, subject, context)
     if fault:
         context.report.add(kind, tensor, f"{subject} {fault}.")
-        return False
-    if tensor.data_location == TensorProto.EXTERNAL:
+    elif tensor.data_location == TensorProto.EXTERNAL:
         from onnxkit._validation.external import check_external  # Few models need these imports.
 
-        return check_external(tensor, subject, context)
-    return True
+        check_external(tensor, subject, context)
 
 
 def check_element_age(code: int, place: Message, subject: str, context: Context) -> None:
+    """Of all that can be newer than the IR version, `onnx` rejects this. A thorough check lists it all."""
     needed = element_ir_version(code)
-    if needed > context.ir_version:
-        what = f"element type {DTYPES[code].name}"
-        context.report.add(
-            codes.NEWER_THAN_IR.rejected().called("data-type-requires-newer-ir-version"),
-            place,
-            f"{subject} has {what}, which needs IR version {needed}, but the model has {context.ir_version}.",
-            group=what,
-        )
+    if needed > context.ir_version and not context.thorough:
+        fault = f"has the element type {DTYPES[code].name}, which needs IR version {needed}"
+        kind = codes.NEWER_THAN_IR.rejected().called("data-type-requires-newer-ir-version")
+        context.report.add(kind, place, f"{subject} {fault}, but the model has {context.ir_version}.")
 
 
 def _segment_fault(tensor: TensorProto) -> str | None:

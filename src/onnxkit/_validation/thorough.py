@@ -33,8 +33,10 @@ def examine_thoroughly(model: ModelProto, tops: list[Namespace], context: Contex
         if isinstance(body, GraphProto):
             header.check_node_names(body, broken, path, report)
             check_annotations(body, scope, look_up, report)
+        if path.rpartition(".attribute")[0] in broken:
+            scope.lose_read(len(body.node))  # It may be an output of this graph that its node misses.
         if has_sharding:
-            devices.check_nodes(body, look_up)
+            devices.check_nodes(scope, look_up, broken)
     for scope in scopes:
         check_liveness(scope, report, broken, main=scope is tops[0])
 

@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from onnxkit._graph import Body, defined_names, scopes
+from onnxkit._graph import Body, defined_names, describe_node, scopes
 from onnxkit._proto import FunctionProto, Message, ModelProto
 from onnxkit._validation import codes
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.namespace import Miss, Namespace
-from onnxkit._validation.report import Report, describe_node
+from onnxkit._validation.report import Report
 from onnxkit._wire import path_of
 from onnxkit._wording import quoted
 
@@ -23,6 +23,7 @@ class Undefined:
         by_name: dict[str, list[Miss]] = {}
         for _, miss in top.misses:
             by_name.setdefault(miss.name, []).append(miss)
+        top.missing.update(by_name)
         for name, misses in by_name.items():
             first = misses[0]
             if _follows_lost_name(first):
@@ -31,7 +32,7 @@ class Undefined:
             for miss in misses:
                 place, subject = _describe(miss)
                 message = f"{subject} {quoted(name)}, {cause}"
-                self._report.add(_for_onnx(kind, miss), place, message, group=(top.top, name))
+                self._report.add(_for_onnx(kind, miss), place, message, group=(top, name))
 
     def _explain(self, miss: Miss) -> tuple[Kind, str]:
         name = miss.name

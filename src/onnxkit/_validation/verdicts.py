@@ -42,7 +42,7 @@ LEXICAL_SCOPE_CONTEXT = LexicalScopeContext()
 
 
 def require_valid_model(model: _proto.ModelProto, full_check: bool, options: Options) -> None:
-    _require_type(model, _proto.ModelProto)
+    _proto.require_message(model, _proto.ModelProto)
     _raise_first(examine(model, Level.FULL if full_check else Level.PLAIN, options), options.model_path)
 
 
@@ -78,7 +78,7 @@ def check_attribute(
     with _verdict(attr, _proto.AttributeProto, ctx) as context:
         attributes.check_attribute(attr, "The node", attr, context, expected=False)
         for graph in bodies.attribute_graphs(attr):
-            _walk_alone(graph, context)
+            _walk_alone(graph, context.nested)
 
 
 def check_node(
@@ -90,7 +90,7 @@ def check_node(
     with _verdict(node, _proto.NodeProto, ctx) as context:
         nodes.check_node(node, context)
         for graph in subgraphs(node):
-            _walk_alone(graph, context)
+            _walk_alone(graph, context.nested)
 
 
 def check_function(
@@ -99,7 +99,7 @@ def check_function(
     lexical_scope_ctx: LexicalScopeContext = LEXICAL_SCOPE_CONTEXT,
 ) -> None:
     """Raise `ValidationError` unless the function is sound. Without `ctx`, its own imports count."""
-    _require_type(function, _proto.FunctionProto)
+    _proto.require_message(function, _proto.FunctionProto)
     ctx = ctx or CheckerContext(_proto.IR_VERSION, opset_versions(function))
     with _verdict(function, _proto.FunctionProto, ctx) as context:
         (scope,) = check_functions([function], context)
@@ -123,8 +123,8 @@ def check_sparse_tensor(sparse: _proto.SparseTensorProto, ctx: CheckerContext = 
 
 
 @contextmanager
-def _verdict(part: object, expected: type, ctx: CheckerContext) -> Iterator[Context]:
-    _require_type(part, expected)
+def _verdict(part: object, expected: type[_proto.Message], ctx: CheckerContext) -> Iterator[Context]:
+    _proto.require_message(part, expected)
     opsets = {canonical_domain(domain): version for domain, version in ctx.opset_imports.items()}
     context = Context(Report(Level.PLAIN), ctx.ir_version, opsets)
     yield context
@@ -135,12 +135,6 @@ def _walk_alone(graph: _proto.GraphProto, context: Context, *, main: bool = Fals
     scope = Namespace(graph)
     bodies.walk_graph(graph, scope, context, main=main)
     Undefined(graph, context.report).settle(scope)
-
-
-def _require_type(part: object, expected: type) -> None:
-    if not isinstance(part, expected):
-        found = f"{type(part).__module__}.{type(part).__name__}"
-        raise TypeError(f"Expected an onnxkit.{expected.__name__}, found {found}.")
 
 
 def _raise_first(report: Report, model_path: str | None = None) -> None:
