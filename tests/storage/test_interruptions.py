@@ -113,6 +113,15 @@ def test_running_out_of_space_in_the_middle_of_a_write(tmp_path, layout, killed)
         assert contents(tmp_path) == before
 
 
+def test_only_abandoned_drafts_are_removed(tmp_path):
+    ended = f"model.onnx.saving-{os.getpid()}-{'-' * 16}"
+    kept = [f"model.onnx.saving-{os.getppid()}-{'0' * 16}", "model.onnx.saving-notes"]
+    for name in (ended, *kept):
+        (tmp_path / name).touch()
+    saved(tmp_path / "model.onnx", NEW)
+    assert listing(tmp_path) == ["model.onnx", *kept]
+
+
 def test_a_file_system_without_hard_links(tmp_path, monkeypatch):
     def refuse(*arguments, **options):
         raise OSError(errno.EPERM, "Operation not permitted")

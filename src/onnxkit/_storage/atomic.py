@@ -12,6 +12,9 @@ from onnxkit._storage.output import preallocate
 
 DRAFT_MARK = ".saving-"
 
+# Tells this process from an earlier one with its number, as a restarted container has.
+_RUN = os.urandom(2).hex()
+
 # Below this, listing the folder would cost more than the save.
 _WORTH_A_SWEEP = 1 << 20
 
@@ -67,7 +70,8 @@ class Drafts:
 
     def reserve(self, beside: str) -> str:
         """An unused name in the folder of `beside`."""
-        name = os.path.join(os.path.dirname(beside), f"{self._prefix}{os.getpid()}-{os.urandom(6).hex()}")
+        suffix = f"{os.getpid()}-{_RUN}{os.urandom(6).hex()}"
+        name = os.path.join(os.path.dirname(beside), self._prefix + suffix)
         self._names.add(name)
         return name
 
@@ -99,10 +103,9 @@ class Drafts:
         with suppress(OSError):
             for name in os.listdir(folder):
                 path = os.path.join(folder, name)
-                if name.startswith(self._prefix) and path not in in_use:
-                    process, _, random = name.removeprefix(self._prefix).partition("-")
-                    if len(random) == 12 and process.isdecimal() and not _is_running(int(process)):
-                        os.unlink(path)
+                is_draft = name.startswith(self._prefix)
+                if is_draft and path not in in_use and _is_abandoned(name.removeprefix(self._prefix)):
+                    os.unlink(path)
 
 
 def _draft_stem(name: str) -> str:
@@ -131,12 +134,18 @@ def _inherit(descriptor: int, old: os.stat_result) -> None:
         os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
-def _is_running(process: int) -> bool:
+def _is_abandoned(suffix: str) -> bool:
+    """Whether the process that made a draft has ended."""
+    process, _, random = suffix.partition("-")
+    if not (process.isdecimal() and len(random) == 16):
+        return False
+    if int(process) == os.getpid():
+        return not random.startswith(_RUN)
     try:
-        os.kill(process, 0)
-    except (PermissionError, OverflowError, ProcessLookupError) as error:
-        return isinstance(error, PermissionError)
-    return True
+        os.kill(int(process), 0)  # Sends nothing.
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 @contextmanager

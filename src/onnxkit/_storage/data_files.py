@@ -107,6 +107,7 @@ def _carry(
     """Take over the data that was never loaded and that the save would destroy or put out of reach.
 
     It keeps its offsets, because the caller's model, which a save does not change, still has them.
+    A file that must be written only for that is added to `locations`.
     """
     carried = {}
     for path, users in folder.files_of(tensors).items():

@@ -41,8 +41,8 @@ def tensors_of_neighbours(target: str) -> dict[str, list[TensorProto]]:
     with suppress(OSError):
         for item in os.scandir(folder.root):
             name = item.name.lower()
-            could_be_model = (".onnx" in name or name.endswith(".pb")) and DRAFT_MARK not in name
-            if could_be_model and own not in names_of(item.path):
+            could_be_model = (".onnx" in name or name.endswith(".pb")) and not name.endswith("data")
+            if could_be_model and DRAFT_MARK not in name and own not in names_of(item.path):
                 tensors += external_tensors(skeleton(item.path, BINARY))
     return folder.files_of(tensors)
 
