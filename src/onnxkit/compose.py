@@ -8,7 +8,7 @@ from onnxkit._editing.clashes import rename_functions as _rename_functions
 from onnxkit._editing.substitution import substitute_everywhere, substitute_locally
 from onnxkit._graph import all_bodies, local_functions, opset_versions
 from onnxkit._operators import LATEST_OPSETS
-from onnxkit._proto import IR_VERSION, GraphProto, ModelProto
+from onnxkit._proto import IR_VERSION, GraphProto, ModelProto, require_message
 
 __all__ = [
     "add_prefix",
@@ -25,6 +25,8 @@ def check_overlapping_names(
     g1: GraphProto, g2: GraphProto, io_map: Sequence[tuple[str, str]] | None = None
 ) -> list[tuple[str, list[str]]]:
     """The names that both graphs have, by kind: `edge`, `value_info`, `initializer`, `sparse_initializer`."""
+    require_message(g1, GraphProto)
+    require_message(g2, GraphProto)
     return composing.shared_names(g1, g2, {name for _, name in io_map or ()})
 
 
@@ -40,6 +42,8 @@ def merge_graphs(
     doc_string: str | None = None,
 ) -> GraphProto:
     """`merge_models`, for two graphs."""
+    require_message(g1, GraphProto)
+    require_message(g2, GraphProto)
     m1, m2 = (ModelProto(ir_version=IR_VERSION, graph=graph) for graph in (g1, g2))
     return merge_models(m1, m2, io_map, inputs, outputs, prefix1, prefix2, name, doc_string).graph
 
@@ -73,6 +77,8 @@ def merge_models(
         doc_string: The documentation of the graph. By default, that of both.
         producer_name: A field of the new model, as are the arguments after it.
     """
+    require_message(m1, ModelProto)
+    require_message(m2, ModelProto)
     first, second = (add_prefix(m, p) if p else copy.copy(m) for m, p in ((m1, prefix1), (m2, prefix2)))
     pairs = [((prefix1 or "") + output, (prefix2 or "") + target) for output, target in io_map]
     merged = composing.join_exactly(first, second, pairs, inputs, outputs)
@@ -107,6 +113,7 @@ def add_prefix_graph(
 
     `name_map` holds further renames, such as those of an enclosing graph, and receives these.
     """
+    require_message(graph, GraphProto)
     chosen = composing.ValueKinds(
         rename_edges, rename_inputs, rename_outputs, rename_initializers, rename_value_infos
     )
@@ -132,6 +139,7 @@ def add_prefix(
     inplace: bool | None = False,
 ) -> ModelProto:
     """`add_prefix_graph` for a model, whose local functions and training information follow."""
+    require_message(model, ModelProto)
     chosen = composing.ValueKinds(
         rename_edges, rename_inputs, rename_outputs, rename_initializers, rename_value_infos
     )
@@ -148,6 +156,7 @@ def add_prefix(
 
 def expand_out_dim_graph(graph: GraphProto, dim_idx: int, inplace: bool | None = False) -> GraphProto:
     """Give each output a new axis of size 1, with nodes of opset 13 or later. -1 puts it last."""
+    require_message(graph, GraphProto)
     result = graph if inplace else copy.copy(graph)
     composing.unsqueeze_outputs(result, dim_idx, LATEST_OPSETS[""])
     return result
@@ -155,6 +164,7 @@ def expand_out_dim_graph(graph: GraphProto, dim_idx: int, inplace: bool | None =
 
 def expand_out_dim(model: ModelProto, dim_idx: int, inplace: bool | None = False) -> ModelProto:
     """Give each output a new axis of size 1, with nodes of the model's opset. -1 puts it last."""
+    require_message(model, ModelProto)
     result = model if inplace else copy.copy(model)
     composing.unsqueeze_outputs(result.graph, dim_idx, opset_versions(model).get("", LATEST_OPSETS[""]))
     return result

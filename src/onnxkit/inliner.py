@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from onnxkit._editing.inlining import inline_keys
 from onnxkit._editing.versions import changed_operators
 from onnxkit._graph import FunctionKey, canonical_domain, local_functions, opset_versions
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 from onnxkit.errors import ConvertError, EditError
 
 __all__ = ["inline_local_functions", "inline_selected_functions"]
@@ -14,6 +14,7 @@ __all__ = ["inline_local_functions", "inline_selected_functions"]
 
 def inline_local_functions(model: ModelProto, convert_version: bool = False) -> ModelProto:
     """A copy with its functions inlined. Those that need converting stay, unless `convert_version` is set."""
+    require_message(model, ModelProto)
     functions, versions = local_functions(model), opset_versions(model)
 
     def needs_converting(key: FunctionKey) -> bool:
@@ -39,6 +40,7 @@ def inline_selected_functions(
         exclude: Inline all the other functions instead.
         inline_schema_functions: Must be false, since the schemas of onnxkit have no function bodies.
     """
+    require_message(model, ModelProto)
     if inline_schema_functions:
         raise EditError(
             "Standard operators cannot be inlined: the schemas of onnxkit have no function bodies."

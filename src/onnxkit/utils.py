@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnxkit import checker
 from onnxkit._editing.cutting import cut
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes import infer
 from onnxkit._storage import StrPath, open_model, write_model
 from onnxkit._storage.saving import PROTOBUF_LIMIT
@@ -19,6 +19,7 @@ class Extractor:
     """Cuts parts out of one model, which stays as it is and needs no `value_info`."""
 
     def __init__(self, model: ModelProto) -> None:
+        require_message(model, ModelProto)
         self.model = model
         self.graph = model.graph
 

@@ -1,15 +1,31 @@
-"""What the commands that edit a model print when they are done."""
+"""What the commands that edit a model have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from onnxkit._cli.terminal import note
+from onnxkit._cli.terminal import note, progress
 from onnxkit._graph import initializer_names
 from onnxkit._proto import ModelProto, ValueInfoProto
 from onnxkit._shapes import read_type
+from onnxkit._storage import open_model, write_model
 from onnxkit._wording import counted, printable
+from onnxkit.errors import EditError, ValidationError
 
 _MOST_LISTED = 8
+
+
+@contextmanager
+def rewriting(source: Path, target: Path, activity: str) -> Iterator[ModelProto]:
+    """Give a model to be changed, then save it. A refusal names the file, and writes nothing."""
+    with progress(f"{activity} {source.name}"):
+        model = open_model(source)
+        try:
+            yield model
+        except (EditError, ValidationError) as error:
+            raise EditError(f"{source}: {error}") from None
+        write_model(model, target, like=source)
+    report_written(model, target)
 
 
 def report_written(model: ModelProto, path: Path) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from onnxkit._editing.names import FreshNames, value_names
-from onnxkit._editing.refusals import describe_node
-from onnxkit._graph import Body, all_bodies, canonical_domain, initializer_names
+from onnxkit._graph import Body, all_bodies, canonical_domain, describe_node, initializer_names
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto
 from onnxkit._shapes import UNKNOWN, Shape, TypedScope, analyze, format_shape, product, symbols_of
 from onnxkit._shapes.expr import exact_quotient

@@ -11,7 +11,7 @@ from onnxkit._editing.pruning import Needed, drop_unused_functions, keep_needed,
 from onnxkit._editing.refusals import distinct, listed, require_main_values, require_text
 from onnxkit._editing.substitution import nested_names, rename_nested, substitute_in_sharding
 from onnxkit._graph import initializer_names, input_names, output_names
-from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto
+from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto, require_message
 from onnxkit._shapes import analyze
 from onnxkit._shapes.type_protos import is_writable, write_type
 from onnxkit._wire import rows
@@ -28,6 +28,7 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
         inputs: The values to start from, which must be enough. By default, the original inputs
             that are needed.
     """
+    require_message(model, ModelProto)
     outputs, inputs = distinct(outputs), distinct(inputs)
     if not outputs:
         raise EditError("A cut needs at least one output.")
@@ -53,6 +54,7 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
 
 def expose(model: ModelProto, names: Sequence[str]) -> None:
     """Make values of the main graph outputs too, after those that it has."""
+    require_message(model, ModelProto)
     present = set(output_names(model.graph))
     names = [name for name in distinct(names) if name not in present]
     require_main_values(model, names)

@@ -1,6 +1,7 @@
 """A small editor over one graph's messages, for writing passes."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import takewhile
@@ -13,11 +14,20 @@ from onnxkit._editing.index import Index, Use
 from onnxkit._editing.lists import keep_where, reorder
 from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.pruning import forget, training_reads
-from onnxkit._editing.refusals import describe_node, require_text
+from onnxkit._editing.refusals import require_text
 from onnxkit._editing.sorting import running_order
 from onnxkit._editing.substitution import nested_names, rename_nested, substitute
-from onnxkit._graph import Body, Dataflow, defined_names, initializer_names, input_names, output_names, scopes
-from onnxkit._proto import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnxkit._graph import (
+    Body,
+    Dataflow,
+    defined_names,
+    describe_node,
+    initializer_names,
+    input_names,
+    output_names,
+    scopes,
+)
+from onnxkit._proto import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, require_message
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import EditError
 
@@ -35,8 +45,10 @@ class Editor:
     """
 
     def __init__(self, model: ModelProto, graph: GraphProto | FunctionProto | None = None) -> None:
+        require_message(model, ModelProto)
         self._model = model
         self._body: Body = model.graph if graph is None else graph
+        require_message(self._body, GraphProto, FunctionProto)
         self._original: Any = None
 
     def __enter__(self) -> Self:
@@ -165,12 +177,12 @@ class Editor:
 
     def _claim(self, names: list[str]) -> None:
         self._require_open()
-        for name in names:
-            if self._index.defines(name):
+        for name, count in Counter(names).items():
+            if count > 1 or self._index.defines(name):
                 raise EditError(
                     f"{quoted(name)} is already defined. Remove its node first, or use `fresh_name`."
                 )
-        if "_fresh" in vars(self):
+        if "_fresh" in vars(self):  # Otherwise it finds them in the graph, if it is ever needed.
             self._fresh.taken.update(names)
 
     def _finish(self) -> None:

@@ -23,7 +23,7 @@ from onnxkit._graph import (
     subgraphs,
     top_bodies,
 )
-from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto, ValueInfoProto
+from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto, ValueInfoProto, require_message
 from onnxkit._wire import MAX_DEPTH, find_all
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError, ValidationError
@@ -44,6 +44,7 @@ def inline(model: ModelProto, names: Sequence[str] | None = None) -> None:
         model: The model, which is changed in place.
         names: The functions, each as `name` or `domain.name`, with all their overloads. By default, all.
     """
+    require_message(model, ModelProto)
     keys = local_functions(model).keys()
     if names is None:
         inline_keys(model, keys)

@@ -9,13 +9,20 @@ from onnxkit._editing.clashes import settle_clashes
 from onnxkit._editing.faults import refuse_new_faults
 from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW, set_import
 from onnxkit._editing.lists import drop_named, keep_where
-from onnxkit._editing.names import FreshNames
+from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed, not_among, require_main_values, require_text
 from onnxkit._editing.substitution import substitute_in_model
 from onnxkit._editing.symbols import Symbols
 from onnxkit._editing.versions import bring_to_opset
-from onnxkit._graph import function_key, initializer_names, input_names, local_functions, opset_versions
-from onnxkit._proto import GraphProto, ModelProto
+from onnxkit._graph import (
+    function_key,
+    initializer_names,
+    input_names,
+    local_functions,
+    opset_versions,
+    output_names,
+)
+from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message
 from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, symbol, symbols_of
 from onnxkit._shapes.merging import reconcile
 from onnxkit._wire import find_all
@@ -36,6 +43,8 @@ def merge(first: ModelProto, second: ModelProto, connections: Connections = ()) 
         second: The model that it feeds.
         connections: Pairs of a value of `first`, usually an output, and an input of `second`.
     """
+    require_message(first, ModelProto)
+    require_message(second, ModelProto)
     sources = sources_of_inputs(first, second, connections)
     bound = _match_types(first, second, sources)
     parts = copy.copy(first), copy.copy(second)
@@ -64,11 +73,8 @@ def sources_of_inputs(first: ModelProto, second: ModelProto, connections: Connec
 
 def join(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> ModelProto:
     """Add `second` to `first`, and return that. Both are used up, and their versions must agree."""
-    sources = settle_clashes(first, second, sources)
+    sources = settle_clashes(first, second, _disconnect(second.graph, sources))
     head, tail = first.graph, second.graph
-    for declarations in (tail.input, tail.initializer, tail.value_info):
-        drop_named(declarations, sources)
-    keep_where(tail.sparse_initializer, lambda sparse: sparse.values.name not in sources)
     substitute_in_model(second, sources)
 
     connected = set(sources.values())
@@ -91,6 +97,21 @@ def join(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> M
     first.training_info.extend(second.training_info)
     _append_notes(first, second)
     return first
+
+
+def _disconnect(graph: GraphProto, sources: Mapping[str, str]) -> dict[str, str]:
+    """Remove the connected inputs. One that is also an output keeps that name, through an Identity."""
+    for declarations in (graph.input, graph.initializer, graph.value_info):
+        drop_named(declarations, sources)
+    keep_where(graph.sparse_initializer, lambda sparse: sparse.values.name not in sources)
+    remaining = dict(sources)
+    if handed_on := sources.keys() & output_names(graph):
+        fresh = FreshNames(value_names(graph))
+        for name in sorted(handed_on):
+            inner = fresh.make(name)
+            graph.node.insert(0, NodeProto(op_type="Identity", input=[inner], output=[name]))
+            remaining[inner] = remaining.pop(name)
+    return remaining
 
 
 def _append_graph(head: GraphProto, tail: GraphProto) -> None:
@@ -135,6 +156,13 @@ def _match_types(first: ModelProto, second: ModelProto, sources: Mapping[str, st
                 f"Cannot connect {quoted(source)}, which is {given[source]}, "
                 f"to {quoted(name)}, which takes {expected[name]}{_bindings(expected[name], bound)}."
             ) from None
+        pairs = zip(expected[name].dims or (), given[source].dims or (), strict=False)
+        if any(isinstance(wanted, int) and symbols_of(dim) for wanted, dim in pairs):
+            warnings.warn(
+                f"{quoted(source)} is {given[source]}, and {quoted(name)} takes only {expected[name]}. "
+                "The merged model may not run at other sizes.",
+                stacklevel=3,
+            )
     return bound
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from onnxkit._editing.refusals import require_text
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 
 
 def set_metadata(model: ModelProto, entries: Mapping[str, str]) -> None:
     """Set entries of `metadata_props`. The other keys stay, and so does their order."""
+    require_message(model, ModelProto)
     require_text(*entries.keys(), *entries.values())
     present = {entry.key for entry in model.metadata_props}
     for entry in model.metadata_props:

@@ -21,7 +21,7 @@ from onnxkit._graph import (
     output_names,
     scopes,
 )
-from onnxkit._proto import GraphProto, Message, ModelProto
+from onnxkit._proto import GraphProto, Message, ModelProto, require_message
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ def prune(model: ModelProto) -> Pruned:
 
     The model keeps its inputs and outputs, and all that its training graphs read.
     """
+    require_message(model, ModelProto)
     functions = drop_unused_functions(model)
     nodes = initializers = 0
     # Inner graphs go first, since a dead node there may be all that reads an outer value.

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from onnxkit._graph import defined_names, scopes
-from onnxkit._proto import ModelProto, NodeProto
-from onnxkit._wording import printable, quoted, suggestion
+from onnxkit._graph import describe_node as describe_node
+from onnxkit._proto import ModelProto
+from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import EditError
 
 _MOST_LISTED = 10
@@ -15,14 +16,6 @@ def listed(names: Iterable[str]) -> str:
     names = list(names)
     rest = len(names) - _MOST_LISTED
     return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def describe_node(node: NodeProto) -> str:
-    """`Relu "act"`, or `the Relu that makes "y"` for a node without a name."""
-    op_type = printable(node.op_type)
-    if node.name or not node.output:
-        return f"{op_type} {quoted(node.name)}"
-    return f"the {op_type} that makes {quoted(node.output[0])}"
 
 
 def not_among(owner: str, noun: str, name: str, candidates: Iterable[str]) -> EditError:

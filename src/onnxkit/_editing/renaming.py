@@ -8,7 +8,7 @@ from onnxkit._editing.names import value_names
 from onnxkit._editing.refusals import require_main_values, require_text
 from onnxkit._editing.substitution import Renames, substitute_in_bindings, substitute_locally
 from onnxkit._graph import Body, defined_names, scopes
-from onnxkit._proto import FunctionProto, ModelProto
+from onnxkit._proto import FunctionProto, ModelProto, require_message
 from onnxkit._wire import path_of
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
@@ -51,6 +51,7 @@ def rename(model: ModelProto, names: Mapping[str, str]) -> None:
     A name means the value of the main graph. If there is none, it means each value of that name in
     the subgraphs and functions. A new name that is in use is refused.
     """
+    require_message(model, ModelProto)
     require_text(*names.values())
     for old, new in names.items():
         if not new:

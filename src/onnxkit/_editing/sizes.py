@@ -19,6 +19,7 @@ from onnxkit._proto import (
     TensorShapeProto,
     TypeProto,
     ValueInfoProto,
+    require_message,
 )
 from onnxkit._shapes import UNKNOWN, Analysis, Dim, Shape, analyze, annotate, read_type, symbol, symbols_of
 from onnxkit._wire import find_all
@@ -33,6 +34,7 @@ def set_dims(model: ModelProto, sizes: Mapping[str, int]) -> None:
 
     A size that some node cannot take is refused.
     """
+    require_message(model, ModelProto)
     trial = copy.copy(model)
     symbols = Symbols(trial)
     known = symbols.names
@@ -53,6 +55,7 @@ def set_shapes(model: ModelProto, shapes: Shapes) -> None:
     A dimension is a number, a name, or None for an unnamed size. A shape that some node cannot take
     is refused. When a size becomes dynamic, a warning names each Reshape that has it baked in.
     """
+    require_message(model, ModelProto)
     set_interface_shapes(model, shapes, {})
 
 

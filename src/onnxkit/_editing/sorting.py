@@ -7,7 +7,7 @@ from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed
 from onnxkit._editing.substitution import rename_nested
 from onnxkit._graph import Body, Dataflow, defined_names, scopes
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._wire import path_of
 from onnxkit.errors import EditError
 
@@ -17,6 +17,7 @@ def sort(model: ModelProto) -> None:
 
     A node moves only if it comes too late, and then to just before the first node that needs it.
     """
+    require_message(model, ModelProto)
     orders = [(scope.body, running_order(scope.body)) for scope in scopes(model)]
     moved = [(body, order) for body, order in orders if order]
     if moved:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from onnxkit._editing.sizes import set_interface_shapes
 from onnxkit._editing.symbols import Symbols
-from onnxkit._proto import ModelProto, ValueInfoProto
+from onnxkit._proto import ModelProto, ValueInfoProto, require_message
 from onnxkit._shapes import read_type
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
@@ -22,6 +22,7 @@ def update_inputs_outputs_dims(
     A dimension is a size, a name, or a negative number for a name of its own, such as `x_2`. One
     fixed size cannot be changed to another. Inputs that are left out stay, and outputs are inferred.
     """
+    require_message(model, ModelProto)
     taken = set(Symbols(model.graph).names)
     inputs = _spelt_out(model.graph.input, input_dims, taken)
     outputs = _spelt_out(model.graph.output, output_dims, taken)

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import click
 
-from onnxkit._cli.edits import report_written
+from onnxkit._cli.edits import rewriting
 from onnxkit._cli.options import PATH, model_argument
-from onnxkit._cli.terminal import progress
 from onnxkit._editing.cutting import cut
-from onnxkit._storage import open_model, write_model
 
 
 @click.command("cut")
@@ -39,8 +37,5 @@ def command(model: Path, target: Path, inputs: tuple[str, ...], outputs: tuple[s
     Example:
       onnxkit cut model.onnx -o head.onnx --input features --output logits
     """
-    with progress(f"Cutting {model.name}"):
-        loaded = open_model(model)
+    with rewriting(model, target, "Cutting") as loaded:
         cut(loaded, inputs=inputs, outputs=outputs)
-        write_model(loaded, target, like=model)
-    report_written(loaded, target)

@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from onnxkit import editing
-from onnxkit._cli.edits import report_written
+from onnxkit._cli.edits import rewriting
 from onnxkit._cli.options import Assignment, dim_option, model_argument, output_option
-from onnxkit._cli.terminal import note, progress
-from onnxkit._storage import open_model, write_model
+from onnxkit._cli.terminal import note
 from onnxkit._wording import counted
 
 _F = TypeVar("_F", bound=Callable[..., None])
@@ -92,8 +91,7 @@ def command(
     """
     # A value that is renamed may be given to the other options under either name.
     old_names = {new: old for old, new in renames.items() if new not in renames}
-    with progress(f"Editing {model.name}"):
-        loaded = open_model(model)
+    with rewriting(model, output, "Editing") as loaded:
         if sort:
             editing.sort(loaded)
         if inline:
@@ -110,10 +108,8 @@ def command(
             editing.rename(loaded, renames)
         editing.set_metadata(loaded, metadata)
         pruned = editing.prune(loaded) if prune else None
-        write_model(loaded, output, like=model)
     if pruned:
         note(
             f"Removed {counted(pruned.nodes, 'node')}, {counted(pruned.initializers, 'initializer')}, "
             f"{counted(pruned.functions, 'function')} and {counted(pruned.imports, 'import')}."
         )
-    report_written(loaded, output)
