@@ -4,6 +4,8 @@ import copy
 
 from onnxkit._editing.opsets import convert_opset
 from onnxkit._proto import ModelProto
+from onnxkit._proto.arguments import require_message
+from onnxkit._shapes import analyze, to_type_proto
 from onnxkit.errors import ConvertError
 
 __all__ = ["ConvertError", "convert_version"]
@@ -12,6 +14,8 @@ __all__ = ["ConvertError", "convert_version"]
 def convert_version(model: ModelProto, target_version: int) -> ModelProto:
     """A copy of the model at another opset of the default domain. It shares the weights' memory.
 
+    As in `onnx`, an output that has no shape gets the inferred one.
+
     Args:
         model: The model, which is not changed.
         target_version: The opset, from 7 to 29.
@@ -19,8 +23,17 @@ def convert_version(model: ModelProto, target_version: int) -> ModelProto:
     Raises:
         ConvertError: With every node that cannot keep its meaning at that opset.
     """
-    if not isinstance(model, ModelProto):
-        raise TypeError(f"Expected a ModelProto, found {type(model).__name__}.")
+    require_message(model, ModelProto)
     converted = copy.deepcopy(model)
     convert_opset(converted, target_version)
+    _complete_outputs(converted)
     return converted
+
+
+def _complete_outputs(model: ModelProto) -> None:
+    tensors = [item for item in model.graph.output if item.type.WhichOneof("value") in (None, "tensor_type")]
+    if shapeless := [item for item in tensors if not item.type.tensor_type.HasField("shape")]:
+        values = analyze(model).graph
+        for output in shapeless:
+            if values[output.name].dtype:
+                output.type.MergeFrom(to_type_proto(values[output.name]))

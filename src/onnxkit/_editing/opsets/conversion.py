@@ -6,6 +6,7 @@ from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW, set_import
 from onnxkit._editing.lists import drop_named
 from onnxkit._editing.opsets.plan import Plan
 from onnxkit._editing.opsets.site import Job, Site
+from onnxkit._editing.opsets.writing import write_plan
 from onnxkit._editing.pruning import Needed, keep_needed, needed_by, training_reads
 from onnxkit._graph import (
     Body,
@@ -14,7 +15,6 @@ from onnxkit._graph import (
     defined_names,
     initializer_names,
     input_names,
-    local_functions,
     opset_versions,
     output_names,
     scopes,
@@ -42,7 +42,7 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
         heading = f"{counted(len(refusals), 'node')} cannot be brought to opset {version}:"
         raise ConvertError("\n  ".join([heading, *refusals]))
     for plan in plans:
-        plan.apply()
+        write_plan(plan)
     _remove_released(model, plans)
     set_import(model, job.domain, version)
     for function in model.functions:
@@ -68,7 +68,6 @@ def _source_version(job: Job) -> int:
 
 
 def _plans(job: Job, model_version: int) -> Iterator[Plan]:
-    functions = set(local_functions(job.model))
     newest = LATEST_OPSETS[job.domain]
     for top in top_bodies(job.model):
         function = top if isinstance(top, FunctionProto) else None
@@ -80,7 +79,7 @@ def _plans(job: Job, model_version: int) -> Iterator[Plan]:
         if source != job.target:
             for body in _bodies(top):
                 plan = Plan(Site(job, body, function), source)
-                plan.make(functions)
+                plan.make()
                 yield plan
 
 

@@ -94,6 +94,11 @@ class Draft:
             value = make_attribute(name, value, attr_type=AttributeProto.INTS if is_empty else None)
         self.attributes[name] = value
 
+    def keeps(self, attribute: AttributeProto) -> bool:
+        """Whether an attribute of the original node is still wanted as it is."""
+        drafted = self.attributes.get(attribute.name)
+        return drafted is attribute or drafted == attribute
+
     def require(self, name: str, *allowed: Any) -> None:
         """Refuse the node unless the attribute has one of these values."""
         for value in self.choices(name):
@@ -169,12 +174,20 @@ class Draft:
             return self.scalar(role, number, self.dtype(index))
         return self.cast_like(self.scalar(role, number, TensorProto.DOUBLE), index)
 
+    def cast(self, name: str, dtype: int) -> str:
+        """A value in an element type. It takes a node only if the value may have another."""
+        value = self.site.value(name)
+        if value.dtype != dtype:
+            name = self.before("Cast", name, to=dtype, opset=9)
+            self.site.made[name] = Value(dtype, value.dims)
+        return name
+
     def cast_like(self, name: str, index: int = 0) -> str:
         """A value in the element type of an input. Before opset 15 that type must be known."""
         dtype = self.value(index).dtype
         if not dtype:
             return self.before("CastLike", name, self.input(index), opset=15)
-        return name if self.site.value(name).dtype == dtype else self.before("Cast", name, to=dtype, opset=9)
+        return self.cast(name, dtype)
 
     def before(self, op_type: str, *inputs: str, into: str = "", opset: int = 0, **attributes: Any) -> str:
         """Add a node ahead of this one, and return its output: `into`, or else a new name."""

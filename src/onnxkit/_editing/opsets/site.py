@@ -10,8 +10,16 @@ from onnxkit._editing.names import FreshNames, annotated_names, value_names
 from onnxkit._editing.opsets.facts import Facts
 from onnxkit._editing.opsets.references import References
 from onnxkit._editing.pruning import bound_names
-from onnxkit._graph import Body, all_bodies, initializer_names, input_names, output_names
-from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto
+from onnxkit._graph import (
+    Body,
+    FunctionKey,
+    all_bodies,
+    initializer_names,
+    input_names,
+    local_functions,
+    output_names,
+)
+from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto, ValueInfoProto
 from onnxkit._shapes import NOTHING, Value
 from onnxkit._wire import rows
 
@@ -34,6 +42,10 @@ class Job:
     @cached_property
     def names(self) -> FreshNames:
         return FreshNames(value_names(self.model))
+
+    @cached_property
+    def functions(self) -> set[FunctionKey]:
+        return set(local_functions(self.model))
 
     @cached_property
     def references(self) -> References:
@@ -66,7 +78,10 @@ class Site:
     """Each is added only if a node still reads it in the end."""
     initializers: dict[str, TensorProto] = field(default_factory=dict)
     """These take the place of Constant nodes."""
-    _values: dict[str, Value] = field(default_factory=dict)
+    declarations: list[tuple[ValueInfoProto, Value]] = field(default_factory=list)
+    """Types to write into the outputs of the body's subgraphs."""
+    made: dict[str, Value] = field(default_factory=dict)
+    """What is known of the values that steps added."""
     _constant_names: dict[Hashable, str] = field(default_factory=dict)
 
     @property
@@ -76,13 +91,12 @@ class Site:
         return isinstance(self.body, GraphProto) and not (is_old and self.job.target >= CONSTANTS_OF_ANY_TYPE)
 
     def value(self, name: str) -> Value:
-        if name not in self._values:
-            self._values[name] = self.job.facts.value(self.body, name) if name else NOTHING
-        return self._values[name]
+        """What holds of a value in every call of the function."""
+        return self.made.get(name) or (self.job.facts.value(self.body, name) if name else NOTHING)
 
     def each_value(self, name: str) -> list[Value]:
         """A value as each call of the function sees it."""
-        return [self._values[name]] if name in self.constants else self.job.facts.each(self.body, name)
+        return [self.made[name]] if name in self.made else self.job.facts.each(self.body, name)
 
     def constant(self, role: str, dtype: int, dims: Sequence[int], numbers: Sequence[float]) -> str:
         """The name of a constant, which the nodes of the body share."""
@@ -90,7 +104,7 @@ class Site:
         if key not in self._constant_names:
             name = self._constant_names[key] = self.job.names.make(role)
             self.constants[name] = make_tensor(name, dtype, dims, list(numbers))
-            self._values[name] = Value(dtype, tuple(dims), tuple(numbers))
+            self.made[name] = Value(dtype, tuple(dims), tuple(numbers))
         return self._constant_names[key]
 
     def resolve(self, reference: AttributeProto) -> list[AttributeProto | None]:

@@ -105,21 +105,15 @@ def _changes(node: Draft, version: int, direction: str) -> list[Callable[[Draft]
 
 def _check_source(node: Draft, schema: Schema) -> None:
     """Steps rely on the signature, so a node that breaks it is refused."""
-    if len(node.inputs) not in schema.input_counts or len(node.outputs) not in schema.output_counts:
-        counts = f"{counted(len(node.inputs), 'input')} and {counted(len(node.outputs), 'output')}"
-        raise Refusal(f"it has {counts}, which opset {node.opset} does not allow")
+    if misfit := _misfit(node, schema):
+        raise Refusal(f"opset {node.opset} does not allow {misfit}")
     for name, declared in schema.attributes.items():
         attribute = node.attributes.get(name)
-        if attribute is None and declared.required:
-            raise Refusal(f"its attribute {name} is missing")
-        if attribute is not None and attribute.type != declared.type:
+        if attribute and attribute.type != declared.type:
             raise Refusal(f"its attribute {name} must be {AttributeProto.AttributeType.Name(declared.type)}")
-        if (
-            declared.required
-            and attribute
-            and attribute.ref_attr_name
-            and None in node.site.resolve(attribute)
-        ):
+        if declared.required and not attribute:
+            raise Refusal(f"its attribute {name} is missing")
+        if declared.required and attribute and attribute.ref_attr_name and not node.is_always_passed(name):
             raise Refusal(f"a call of the function leaves out its attribute {name}")
 
 
@@ -127,16 +121,25 @@ def _check_result(node: Draft, first: Schema) -> None:
     schema = node.schema
     if schema.deprecated:
         raise Refusal(f"{node.op_type} was withdrawn at opset {schema.since_version}")
-    for names, counts, kind in (
-        (node.inputs, schema.input_counts, "input"),
-        (node.outputs, schema.output_counts, "output"),
-    ):
-        while len(names) not in counts and names and not names[-1]:
+    for names, counts in ((node.inputs, schema.input_counts), (node.outputs, schema.output_counts)):
+        while len(names) >= counts.stop and not names[-1]:
             names.pop()
-        if len(names) not in counts:
-            raise node.lacks(f"{node.op_type} with {counted(len(names), kind)}")
+    if misfit := _misfit(node, schema):
+        raise node.lacks(misfit)
     if _narrows_types(first, schema):
         _check_types(node)
+
+
+def _misfit(node: Draft, schema: Schema) -> str | None:
+    """How the node's inputs or outputs break the signature, if they do."""
+    if len(node.inputs) not in schema.input_counts:
+        return f"{node.op_type} with {counted(len(node.inputs), 'input')}"
+    if len(node.outputs) not in schema.output_counts:
+        return f"{node.op_type} with {counted(len(node.outputs), 'output')}"
+    for name, parameter in zip(node.inputs, schema.inputs, strict=False):
+        if not name and parameter.option == "single":
+            return f"{node.op_type} without its input {parameter.name}"
+    return None
 
 
 @cache

@@ -4,7 +4,7 @@ import math
 import struct
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
-from onnxkit._editing.opsets.steps.kinds import Step, list_to_input, take_as_tensor, take_single
+from onnxkit._editing.opsets.steps.kinds import Step, list_to_input, take_as_tensor
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import UNKNOWN
 from onnxkit._shapes.contents import fixed
@@ -23,15 +23,6 @@ def as_float32(number: float) -> float:
 
 def is_floating(dtype: int) -> bool:
     return dtype in DTYPES and DTYPES[dtype].kind == "float"
-
-
-def exact_attribute(node: Draft, index: int) -> float:
-    """Remove a constant scalar input, and return it as the float of an attribute."""
-    name = node.schema.inputs[index].name
-    number = float(take_single(node, index))
-    if as_float32(number) != number and not math.isnan(number):
-        raise Refusal(f"its {name}, {number!r}, would be rounded to 32 bits at opset {node.target}")
-    return number
 
 
 def take_like_input(node: Draft, name: str) -> str:
@@ -82,22 +73,23 @@ def _clip_up(node: Draft) -> None:
 
 def _clip_down(node: Draft) -> None:
     data, low, high = map(node.input, range(3))
-    if any(node.input(index) and not _fits_attribute(node, index) for index in (1, 2)):
+    least, most = _bound(node, 1, -math.inf), _bound(node, 2, math.inf)
+    if least is None or most is None or least > most:
         if low and high:
             node.become("Min", node.before("Max", data, low), high)
         else:
             node.become("Max" if low else "Min", data, low or high)
         return
-    for index, name, unbounded in ((2, "max", math.inf), (1, "min", -math.inf)):
-        if node.input(index):
-            node.set(name, exact_attribute(node, index))
-        elif node.dtype() == TensorProto.DOUBLE:
-            node.set(name, unbounded)
+    for name, given, bound in (("min", low, least), ("max", high, most)):
+        if given or node.dtype() == TensorProto.DOUBLE:
+            node.set(name, bound)
+    del node.inputs[1:]
 
 
-def _fits_attribute(node: Draft, index: int) -> bool:
-    numbers = node.value(index).constant
-    return numbers is not None and all(as_float32(number) == number for number in numbers)
+def _bound(node: Draft, index: int, unbounded: float) -> float | None:
+    """A bound of Clip, if an attribute can hold it."""
+    numbers = node.value(index).constant if node.input(index) else (unbounded,)
+    return float(numbers[0]) if numbers and as_float32(numbers[0]) == numbers[0] else None
 
 
 CLIP_BOUNDS = Step(_clip_up, _clip_down)
@@ -139,8 +131,9 @@ def _softmax_up(node: Draft) -> None:
     """It worked on all axes from `axis` on, taken as one. Now it works on `axis` alone."""
     if node.choices("axis") == [-1]:
         return
-    axis, dims = node.axis(node.get("axis")), node.value().dims
+    axis, dims = node.get("axis"), node.value().dims
     if dims is not None:
+        axis = node.axis(axis)
         long_axes = [index for index in range(axis, len(dims)) if dims[index] != 1]
         if len(long_axes) <= 1:
             node.set("axis", long_axes[0] if long_axes and dims[-1] == 1 else -1)

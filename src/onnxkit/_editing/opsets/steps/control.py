@@ -3,6 +3,7 @@
 from onnxkit._editing.opsets.draft import Draft
 from onnxkit._editing.opsets.steps.kinds import Step
 from onnxkit._graph import output_names
+from onnxkit._shapes import UNKNOWN, Value
 from onnxkit._shapes.bounds import differ
 
 
@@ -62,3 +63,17 @@ def _scan_axes_down(node: Draft) -> None:
 
 
 SCAN_NEGATIVE_AXES = Step(down=_scan_axes_down)
+
+
+def _declare_body_outputs(node: Draft) -> None:
+    """Runtimes need the ranks of these, and before opset 14 cannot infer them through a Reshape."""
+    body = node.attributes["body"].g
+    for output in body.output if node.target < 14 else ():
+        if not output.type.tensor_type.HasField("shape"):
+            value = node.site.job.facts.value(body, output.name)
+            if value.dtype and value.dims is not None:
+                dims = tuple(dim if isinstance(dim, int) else UNKNOWN for dim in value.dims)
+                node.site.declarations.append((output, Value(value.dtype, dims)))
+
+
+SCAN_OUTPUT_RANKS = Step(down=_declare_body_outputs)

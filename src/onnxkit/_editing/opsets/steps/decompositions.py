@@ -59,7 +59,7 @@ def swi_glu(node: Draft) -> None:
 def ge_glu(node: Draft) -> None:
     dtype = node.dtype()
     precision = dtype if dtype == TensorProto.DOUBLE else TensorProto.FLOAT
-    gate, linear = (_cast(node, name, dtype, precision) for name in node.inputs)
+    gate, linear = (node.cast(name, precision) for name in node.inputs)
     node.become("Mul", node.before("Gelu", gate, approximate=node.get("approximate")), linear)
     if precision != dtype:
         node.after(0, "Cast", to=dtype)
@@ -87,7 +87,7 @@ def trilu(node: Draft) -> None:
 def layer_normalization(node: Draft) -> None:
     (x, scale, bias), (y, mean, inverse_deviation) = map(node.input, range(3)), [*node.outputs, "", ""][:3]
     axes, precision = _normalized_axes(node), _precision(node)
-    x = _cast(node, x, node.value().dtype, precision)
+    x = node.cast(x, precision)
     centred = node.before("Sub", x, node.before("ReduceMean", x, axes=axes, into=mean))
     deviation = _root_mean_square(node, centred, axes, precision)
     if inverse_deviation:
@@ -102,9 +102,48 @@ def layer_normalization(node: Draft) -> None:
 
 def rms_normalization(node: Draft) -> None:
     axes, precision = _normalized_axes(node), _precision(node)
-    x = _cast(node, node.inputs[0], node.value().dtype, precision)
+    x = node.cast(node.inputs[0], precision)
     normalized = node.before("Div", x, _root_mean_square(node, x, axes, precision))
     node.become("Mul", _cast_back(node, normalized, precision, 1), node.inputs[1])
+
+
+def mean_variance_normalization(node: Draft) -> None:
+    """The older operator takes the mean's square from the squares' mean, which can give NaN."""
+    dtype, axes = node.value().dtype, node.get("axes")
+    is_half = dtype in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+    x = node.inputs[0] = node.cast(node.inputs[0], TensorProto.FLOAT) if is_half else node.inputs[0]
+    over = (
+        [node.ints("axes", [node.axis(axis) for axis in axes] if node.target < 11 else axes)] if axes else []
+    )
+    centred = node.before("Sub", x, node.before("ReduceMean", x, *over))
+    deviation = node.before("Sqrt", node.before("ReduceMean", node.before("Mul", centred, centred), *over))
+    node.become(
+        "Div", centred, node.before("Add", deviation, node.scalar_like("epsilon", node.get("epsilon")))
+    )
+    if is_half:
+        node.after(0, "Cast", to=dtype)
+
+
+def gemm_of_any_rank(node: Draft) -> None:
+    """Gemm took only matrices. If the rank is not known, a runtime will check it."""
+    dims = node.value().dims
+    if dims is None or len(dims) == 2:
+        return
+    (a, b, c), alpha, beta, rank = map(node.input, range(3)), node.get("alpha"), node.get("beta"), len(dims)
+    if {alpha, beta} - {0, 1} and not is_floating(node.dtype()):
+        raise node.lacks(f"scaling integers of rank {rank}")
+    if node.get("transA") and rank > 2:
+        a = node.before("Transpose", a, perm=[*range(rank - 2), rank - 1, rank - 2])
+    if node.get("transB"):
+        b = node.before("Transpose", b)
+    if c and beta not in (0, 1):
+        c = node.before("Mul", c, node.scalar_like("beta", beta))
+    factor = node.scalar_like("alpha", alpha)
+    node.become("MatMul", a, b)
+    if alpha != 1:
+        node.become("Mul", node.before("MatMul", a, b), factor)
+    if c and beta:
+        node.become("Add", node.before(node.op_type, *node.inputs), c)
 
 
 def group_normalization(node: Draft) -> None:
@@ -120,7 +159,7 @@ def group_normalization(node: Draft) -> None:
         )
         return
     precision = _precision(node)
-    grouped = node.before("Reshape", _cast(node, x, node.value().dtype, precision), grouping)
+    grouped = node.before("Reshape", node.cast(x, precision), grouping)
     ones = node.site.constant("ones", precision, [groups], [1] * groups)
     zeros = node.site.constant("zeros", precision, [groups], [0] * groups)
     normalized = node.before("InstanceNormalization", grouped, ones, zeros, epsilon=epsilon)
@@ -151,10 +190,6 @@ def _root_mean_square(node: Draft, x: str, axes: list[int], precision: int) -> s
     return node.before(
         "Sqrt", node.before("Add", mean, node.scalar("epsilon", node.get("epsilon"), precision))
     )
-
-
-def _cast(node: Draft, name: str, dtype: int, to: int) -> str:
-    return name if dtype == to else node.before("Cast", name, to=to)
 
 
 def _cast_back(node: Draft, name: str, precision: int, index: int) -> str:

@@ -1,4 +1,4 @@
-"""Steps of resizing and pooling."""
+"""Steps of resizing, sampling and pooling."""
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps.kinds import Step
@@ -105,21 +105,36 @@ RESIZE_OPTIONAL_INPUTS = Step(_omit_empty_scales, _give_empty_inputs)
 
 
 def _resize_every_axis(node: Draft) -> None:
-    if node.choices("axes") == [None]:
+    axes = node.pop("axes")
+    if not axes:
         return
-    if node.input(3) or "tf_crop_and_resize" in node.choices(_COORDINATES):
-        raise node.lacks("axes with sizes or a region")
-    axes, given = node.pop("axes"), node.contents(2)
-    if len(axes) != len(given):
-        raise Refusal("it must have one scale for each of its axes")
-    scales = dict(zip(map(node.axis, axes), given, strict=True))
-    node.inputs[1:] = [
-        "",
-        _floats(node, "scales", [scales.get(axis, 1) for axis in range(len(node.shape()))]),
-    ]
+    if "tf_crop_and_resize" in node.choices(_COORDINATES):
+        raise node.lacks("a region of only some axes")
+    node.set_input(1, "")
+    if node.input(3):
+        shape = node.before("Shape", node.inputs[0])
+        node.inputs[3] = node.before("ScatterElements", shape, node.ints("axes", axes), node.inputs[3])
+        return
+    ones, given = [1.0] * len(node.shape()), node.value(2).constant
+    if given is None or len(given) != len(axes):
+        spread = _floats(node, "ones", ones), node.ints("axes", axes), node.input(2)
+        node.set_input(2, node.before("ScatterElements", *spread))
+    else:
+        scales = dict(zip(map(node.axis, axes), given, strict=True))
+        node.inputs[2] = _floats(node, "scales", [scales.get(axis, one) for axis, one in enumerate(ones)])
 
 
 RESIZE_AXES = Step(down=_resize_every_axis)
+
+
+def _require_planar(node: Draft) -> None:
+    """If the rank is not known, a runtime will check it."""
+    dims = node.value().dims
+    if dims is not None and len(dims) != 4:
+        raise node.lacks(f"an input of rank {len(dims)}")
+
+
+GRID_SAMPLE_ANY_RANK = Step(down=_require_planar)
 
 
 def _last_windows(node: Draft) -> set[str]:

@@ -149,17 +149,6 @@ def _drop_unit_dilations(node: Draft) -> None:
 NEW_DILATIONS = Step(down=_drop_unit_dilations)
 
 
-def any_rank(rank: int) -> Step:
-    """The first input had to have this rank. If its rank is not known, a runtime will check it."""
-
-    def down(node: Draft) -> None:
-        dims = node.value().dims
-        if dims is not None and len(dims) != rank:
-            raise node.lacks(f"an input of rank {len(dims)}")
-
-    return Step(down=down)
-
-
 def renamed_to(op_type: str) -> Change:
     def change(node: Draft) -> None:
         node.op_type = op_type

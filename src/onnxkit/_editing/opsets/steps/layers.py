@@ -54,10 +54,7 @@ def _dropout_mask_up(node: Draft) -> None:
 def _dropout_mask_down(node: Draft) -> None:
     node.drop_unread_outputs(1)
     if node.outputs[1:]:
-        # Runtimes leave the old mask undefined outside training, where the new one is all true.
-        true = TensorProto(data_type=TensorProto.BOOL, dims=[1], int32_data=[1])
-        shape = node.before("Shape", node.inputs[0])
-        node.before("ConstantOfShape", shape, value=true, into=node.outputs.pop())
+        node.after(1, "Cast", to=TensorProto.BOOL)
 
 
 DROPOUT_MASK_TYPE = Step(_dropout_mask_up, _dropout_mask_down)
@@ -76,6 +73,12 @@ def _dropout_inputs_down(node: Draft) -> None:
         node.set("ratio", float(ratio[0]))
     node.drop("seed")
     del node.inputs[1:]
+    node.drop_unread_outputs(1)
+    if node.outputs[1:]:
+        # The mask is all true outside training. Older opsets leave it undefined.
+        true = TensorProto(data_type=TensorProto.BOOL, dims=[1], int32_data=[1])
+        shape = node.before("Shape", node.inputs[0])
+        node.before("ConstantOfShape", shape, value=true, into=node.outputs.pop())
 
 
 DROPOUT_INPUTS = Step(_dropout_inputs_up, _dropout_inputs_down)

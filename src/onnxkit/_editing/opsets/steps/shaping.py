@@ -1,8 +1,10 @@
 """Steps of the operators that make, index, cut and reshape tensors."""
 
+import math
+
 from onnxkit._builders import make_tensor
 from onnxkit._editing.opsets.draft import Draft, Refusal
-from onnxkit._editing.opsets.steps.arithmetic import exact_attribute, is_floating, take_like_input
+from onnxkit._editing.opsets.steps.arithmetic import as_float32, is_floating, take_like_input
 from onnxkit._editing.opsets.steps.kinds import Step, take_as_tensor, take_single
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import UNKNOWN
@@ -64,16 +66,18 @@ def _may_be_negative(node: Draft, index: int) -> bool:
     return any(item < 0 if isinstance(item, int | float) else lowest(item) < 0 for item in data)
 
 
+def _is_negative(node: Draft, numbers: str) -> str:
+    if node.target >= 9:
+        return node.before("Less", numbers, node.scalar("zero", 0))
+    return node.before(
+        "Less", node.cast(numbers, TensorProto.FLOAT), node.scalar("zero", 0, TensorProto.FLOAT)
+    )
+
+
 def _counted_from_front(node: Draft, indices: str, size: str) -> str:
     """`indices + size * (indices < 0)`, in int64."""
-    if node.site.value(indices).dtype != TensorProto.INT64:
-        indices = node.before("Cast", indices, to=TensorProto.INT64)
-    if node.target >= 9:
-        is_negative = node.before("Less", indices, node.scalar("zero", 0))
-    else:
-        as_floats = node.before("Cast", indices, to=TensorProto.FLOAT)
-        is_negative = node.before("Less", as_floats, node.scalar("zero", 0, TensorProto.FLOAT))
-    shift = node.before("Mul", node.before("Cast", is_negative, to=TensorProto.INT64), size)
+    indices = node.cast(indices, TensorProto.INT64)
+    shift = node.before("Mul", node.cast(_is_negative(node, indices), TensorProto.INT64), size)
     return node.before("Add", indices, shift)
 
 
@@ -94,10 +98,12 @@ NEGATIVE_INDICES = Step(down=_indices_down)
 
 def _one_hot_down(node: Draft) -> None:
     if _may_be_negative(node, 0):
-        depth = node.before("Cast", node.inputs[1], to=TensorProto.INT64)
+        depth = node.cast(node.inputs[1], TensorProto.INT64)
         if node.value(1).dims != ():
-            depth = node.before("Reshape", depth, node.ints("shape", []))
-        node.inputs[0] = _counted_from_front(node, node.inputs[0], depth)
+            depth = node.before("Squeeze", depth)
+        indices = _counted_from_front(node, node.inputs[0], depth)
+        # What is still negative is out of range, but some runtimes would count it from the back again.
+        node.inputs[0] = node.before("Where", _is_negative(node, indices), depth, indices)
 
 
 ONE_HOT_NEGATIVE_INDICES = Step(down=_one_hot_down)
@@ -149,7 +155,10 @@ def _pad_value_up(node: Draft) -> None:
 
 def _pad_value_down(node: Draft) -> None:
     if node.input(2) and "constant" in node.choices("mode"):
-        node.set("value", exact_attribute(node, 2))
+        value = float(take_single(node, 2))
+        if as_float32(value) != value and not math.isnan(value):
+            raise Refusal(f"its constant_value, {value!r}, would be rounded to 32 bits")
+        node.set("value", value)
     node.set_input(2, "")
 
 
@@ -177,10 +186,13 @@ def _reshape_down(node: Draft) -> None:
     if node.choices("allowzero") == [0]:
         return
     sizes, dims = node.value(1).data, node.value(0).dims or ()
-    for axis, size in enumerate([UNKNOWN] if sizes is None else sizes):
-        is_kept = size is not UNKNOWN and dims[axis : axis + 1] == (size,)
-        if not (is_kept or size == -1 or lowest(size) > 0):
-            raise node.lacks("allowzero=1, with a size that may be 0,")
+    doubtful = sizes is None or any(
+        size is UNKNOWN or (lowest(size) < 1 and dims[axis : axis + 1] != (size,))
+        for axis, size in enumerate(sizes)
+    )
+    # With allowzero, a shape that has a -1 may not have a 0.
+    if doubtful and -1 not in (sizes or ()):
+        raise node.lacks("allowzero=1, with a size that may be 0,")
     node.drop("allowzero")
 
 

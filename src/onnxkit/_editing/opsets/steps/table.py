@@ -13,7 +13,6 @@ from onnxkit._editing.opsets.steps.kinds import (
     NEW_DILATIONS,
     REDEFINED,
     Step,
-    any_rank,
     list_to_input,
     negative_axes,
     new_values,
@@ -106,6 +105,7 @@ _STEPS: list[tuple[int, str, Step]] = [
     (15, "CastLike", Step(down=decompositions.cast_like)),
     (15, "Shape", shaping.SHAPE_RANGE),
     (16, "RoiAlign", was_fixed(_COORDINATES, "output_half_pixel")),
+    (16, "Scan", control.SCAN_OUTPUT_RANKS),
     (17, "LayerNormalization", Step(down=decompositions.layer_normalization)),
     (18, _REDUCTIONS_BUT_SUM, arithmetic.REDUCE_AXES),
     (18, _SCATTERS, new_values("reduction", "max", "min")),
@@ -121,7 +121,7 @@ _STEPS: list[tuple[int, str, Step]] = [
     (19, "Resize", new_values(_COORDINATES, "half_pixel_symmetric")),
     (20, "DFT", shaping.DFT_AXIS),
     (20, "Gelu", Step(down=decompositions.gelu)),
-    (20, "GridSample", any_rank(4)),
+    (20, "GridSample", images.GRID_SAMPLE_ANY_RANK),
     (20, "GridSample", renamed_values("mode", bilinear="linear", bicubic="cubic")),
     (21, "GroupNormalization", Step(layers.scale_each_channel, decompositions.group_normalization)),
     (21, "QuantizeLinear", layers.QUANTIZE_OUTPUT_TYPE),
@@ -138,9 +138,10 @@ _STEPS: list[tuple[int, str, Step]] = [
     (28, "SwiGLU", Step(down=decompositions.swi_glu)),
     (29, _SCATTERS, new_values("reduction", "mean")),
     (29, "GeGLU", Step(down=decompositions.ge_glu)),
-    (29, "Gemm", any_rank(2)),
+    (29, "Gemm", Step(down=decompositions.gemm_of_any_rank)),
     (29, "HammingWindow", was_fixed("alpha", arithmetic.as_float32(25 / 46))),
     (29, "HammingWindow", was_fixed("beta", arithmetic.as_float32(21 / 46))),
+    (29, "MeanVarianceNormalization", Step(down=decompositions.mean_variance_normalization)),
 ]
 
 # Some of these corrected the text to what runtimes always did: the automatic padding of Conv,
@@ -167,7 +168,7 @@ _SAME_MEANING = {
     """,
     14: "Add CumSum Div GRU Identity LSTM Mul RNN Relu Sub",
     15: "BatchNormalization Pow",
-    16: "GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu Scan ScatterElements ScatterND Where",
+    16: "GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu ScatterElements ScatterND Where",
     18: "OptionalGetElement OptionalHasElement",
     19: "Constant DequantizeLinear Equal Identity If Loop Reshape Scan Shape Size",
     20: "ConstantOfShape IsInf IsNaN ReduceMax ReduceMin",
@@ -198,7 +199,7 @@ _SAME_MEANING = {
         BitShift Cast Celu Compress DepthToSpace DequantizeLinear Einsum OneHot Optional OptionalGetElement
         OptionalHasElement QuantizeLinear ReduceLogSum ReduceLogSumExp ReverseSequence SpaceToDepth Unique
     """,
-    29: "CausalConvWithState GatherND LinearAttention MeanVarianceNormalization",
+    29: "CausalConvWithState GatherND LinearAttention",
 }
 
 
