@@ -6,7 +6,7 @@
 import os
 import warnings
 
-from onnxkit._proto import ModelProto, TensorProto
+from onnxkit._proto import ModelProto, TensorProto, require_message
 from onnxkit._storage import StrPath, references
 from onnxkit._storage.external_reading import load_external_data_for_model, load_tensors
 from onnxkit._storage.external_writing import append_tensor, write_external_data_tensors
@@ -36,6 +36,7 @@ class ExternalDataInfo:
     """A tensor's `external_data` entries, as attributes. Unknown keys get a warning."""
 
     def __init__(self, tensor: TensorProto) -> None:
+        require_message(tensor, TensorProto)
         entries = references.read_entries(tensor)
         self.location = entries.get("location", "")
         try:
@@ -64,6 +65,7 @@ def set_external_data(
     basepath: str | None = None,
 ) -> None:
     """Mark a tensor that holds its data, so that the next `save` writes the data to `location`."""
+    require_message(tensor, TensorProto)
     if not (tensor.HasField("raw_data") or references.holds_data(tensor)):
         raise ExternalDataError(f"{describe(tensor.name)} holds no data that could go to a file.")
     offset, length = (None if count is None else int(count) for count in (offset, length))
@@ -82,6 +84,7 @@ def remove_external_data_field(tensor: TensorProto, field_key: str) -> None:
 
 def convert_model_from_external_data(model: ModelProto) -> None:
     """Unmark every tensor, so that the next `save` keeps all data inline. The data must be loaded."""
+    require_message(model, ModelProto)
     tensors = references.external_tensors(model)
     for tensor in tensors:
         if not references.holds_data(tensor):
@@ -92,9 +95,11 @@ def convert_model_from_external_data(model: ModelProto) -> None:
 
 def load_external_data_for_tensor(tensor: TensorProto, base_dir: StrPath) -> None:
     """Bring one tensor's data into `raw_data`, from its file below `base_dir`."""
+    require_message(tensor, TensorProto)
     load_tensors([tensor], DataFolder(os.fsdecode(base_dir)))
 
 
 def save_external_data(tensor: TensorProto, base_path: StrPath) -> None:
     """Add a marked tensor's data to the end of its file below `base_path`, and record its offset there."""
+    require_message(tensor, TensorProto)
     append_tensor(tensor, DataFolder(os.fsdecode(base_path)))

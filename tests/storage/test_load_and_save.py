@@ -97,9 +97,12 @@ def test_tensors(tmp_path):
     assert onnxkit.load_tensor_from_string(tensor.SerializeToString()) == tensor
 
 
-def test_a_model_of_the_onnx_package_is_refused_by_name(tmp_path):
+@pytest.mark.parametrize(
+    "name", ["save", "export_weights", "load_external_data_for_model", "write_external_data_tensors"]
+)
+def test_a_model_of_the_onnx_package_is_refused_by_name(tmp_path, name):
     with pytest.raises(TypeError, match="from_onnx"):
-        onnxkit.save(onnx.ModelProto(), tmp_path / "model.onnx")
+        getattr(onnxkit, name)(onnx.ModelProto(), tmp_path / "file.npz")
 
 
 def test_a_loaded_model_does_not_depend_on_its_file(tmp_path):

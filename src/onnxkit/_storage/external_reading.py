@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from onnxkit._proto import Message, TensorProto
+from onnxkit._proto import ModelProto, TensorProto, require_message
 from onnxkit._storage.buffers import read_file, read_range
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.encoding import StrPath
@@ -37,8 +37,9 @@ class Extent(NamedTuple):
     end: int
 
 
-def load_external_data_for_model(model: Message, base_dir: StrPath) -> None:
+def load_external_data_for_model(model: ModelProto, base_dir: StrPath) -> None:
     """Bring the data of every external tensor into the model, from the files below `base_dir`."""
+    require_message(model, ModelProto)
     load_tensors(external_tensors(model), DataFolder(os.fsdecode(base_dir)))
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from onnxkit._proto import ModelProto, TensorProto
+from onnxkit._proto import ModelProto, TensorProto, require_message
 from onnxkit._storage.atomic import Drafts, rename
 from onnxkit._storage.data_files import MAX_PADDING, DataFile, plan_files
 from onnxkit._storage.encoding import StrPath
@@ -51,6 +51,7 @@ def save_with_data(model: ModelProto, path: str, encode: Callable[[ModelProto], 
 
 def write_external_data_tensors(model: ModelProto, filepath: StrPath) -> ModelProto:
     """Write the data of the marked tensors to files in the folder `filepath`, and drop it from the model."""
+    require_message(model, ModelProto)
     write_data(model, DataFolder(os.fsdecode(filepath)))
     return model
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxkit._proto import GraphProto, Message, ModelProto, TensorProto
+from onnxkit._proto import GraphProto, Message, ModelProto, TensorProto, require_message
 from onnxkit._storage.references import (
     Fault,
     Reference,
@@ -51,6 +51,7 @@ def convert_model_to_external_data(
         size_threshold: Tensors of fewer bytes stay in the model.
         convert_attribute: Whether the tensors in nodes' attributes go too.
     """
+    require_message(model, ModelProto)
     location = os.fsdecode(location) if location else f"unnamed-{os.urandom(8).hex()}.data"
     if all_tensors_to_one_file:
         try:

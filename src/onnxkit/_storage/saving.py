@@ -3,7 +3,7 @@
 import os
 from typing import IO, cast
 
-from onnxkit._proto import Message, ModelProto, TensorProto
+from onnxkit._proto import ModelProto, TensorProto, require_message
 from onnxkit._storage.atomic import atomic_write, is_stream
 from onnxkit._storage.encoding import (
     BINARY,
@@ -50,7 +50,7 @@ def save_model(
         convert_attribute: Whether the tensors in nodes' attributes go too.
     """
     model = parse(ModelProto, proto, BINARY) if isinstance(proto, bytes) else proto
-    _require(model, ModelProto)
+    require_message(model, ModelProto)
     format = choose_format(format, name_of(f))
     if not (save_as_external_data or find_all(model, TensorProto, "data_location")):
         _write(f, _encode_model(model, f, format))
@@ -67,7 +67,7 @@ def save_model(
 
 def save_tensor(proto: TensorProto, f: PathOrFile, format: str | None = None) -> None:
     """Write one tensor to a path or a binary file object."""
-    _require(proto, TensorProto)
+    require_message(proto, TensorProto)
     _write(f, encode(proto, choose_format(format, name_of(f))))
 
 
@@ -94,15 +94,6 @@ def save_marked(model: ModelProto, file: PathOrFile, format: str) -> None:
     else:
         write_data(model, DataFolder.of(path))
     _write(file, _encode_model(model, file, format))
-
-
-def _require(message: object, cls: type[Message]) -> None:
-    if not isinstance(message, cls):
-        from_onnx = type(message).__name__ == cls.__name__
-        found = (
-            "the `onnx` package's. Convert it with onnxkit.from_onnx" if from_onnx else type(message).__name__
-        )
-        raise TypeError(f"Expected a {cls.__name__}, found {found}.")
 
 
 def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memoryview]:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from onnxkit._proto import GraphProto, ModelProto, TensorProto
+from onnxkit._proto import GraphProto, ModelProto, TensorProto, require_message
 from onnxkit._storage import neighbours
 from onnxkit._storage.atomic import is_stream
 from onnxkit._storage.diagnosis import folder_error
@@ -85,8 +85,9 @@ def _is_npz(path: str) -> bool:
 
 def _open(source: ModelProto | StrPath) -> ModelProto:
     """A model of our own to change, with all its data."""
-    if not isinstance(source, ModelProto):
+    if isinstance(source, str | os.PathLike):
         return open_model(source)
+    require_message(source, ModelProto)
     for tensor in external_tensors(source):
         if not holds_data(tensor):
             raise ExternalDataError(f"{describe(tensor.name)} is in a data file. Give the model's path.")
