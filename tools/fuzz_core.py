@@ -67,7 +67,7 @@ def test_one_input(data):
     if not original == edited == cls.FromString(encoded) == copy.copy(edited):
         raise AssertionError("the content changed")
     edited.MergeFrom(original)
-    if edited != cls.FromString(data + data):
+    if edited != cls.FromString(encoded + encoded):  # not `data`, where a oneof may switch and back
         raise AssertionError("merging differs from parsing two messages end to end")
     edited.DiscardUnknownFields()
 

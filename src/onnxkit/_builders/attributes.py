@@ -6,8 +6,15 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from onnxkit._proto import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
-from onnxkit._tensors import describe_class
+from onnxkit._proto import (
+    AttributeProto,
+    GraphProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+    describe_class,
+)
 from onnxkit._wording import quoted
 
 

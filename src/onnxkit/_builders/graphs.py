@@ -19,8 +19,8 @@ from onnxkit._proto import (
     TensorProto,
     TrainingInfoProto,
     ValueInfoProto,
+    describe_class,
 )
-from onnxkit._tensors import describe_class
 from onnxkit._wire import find_all
 
 

@@ -14,8 +14,9 @@ from onnxkit._proto import (
     TensorShapeProto,
     TypeProto,
     ValueInfoProto,
+    describe_class,
 )
-from onnxkit._tensors import describe_class, element_type
+from onnxkit._tensors import element_type
 from onnxkit._wire import present_fields
 
 _P = ParamSpec("_P")

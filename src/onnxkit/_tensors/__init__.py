@@ -33,7 +33,7 @@ from onnxkit._tensors.dtypes import (
 from onnxkit._tensors.late import Array, DType, np
 from onnxkit._tensors.packing import unpack
 from onnxkit._tensors.segments import join_segments, split_tensor
-from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, describe_class, element_count
+from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count
 from onnxkit._tensors.sparse import from_dense, to_dense
 
 __all__ = [
@@ -49,7 +49,6 @@ __all__ = [
     "count_of",
     "data_fault",
     "describe",
-    "describe_class",
     "element_count",
     "element_type",
     "element_type_of",

@@ -5,7 +5,7 @@ A fault is a phrase that follows the tensor's name: `has the negative dimension 
 
 from collections.abc import Iterable
 
-from onnxkit._proto import Message, TensorProto
+from onnxkit._proto import TensorProto, describe_class
 from onnxkit._tensors.dtypes import DATA_FIELDS, DTYPES, ElementType, ElementTypeError
 from onnxkit._wire import present_fields, view_bytes
 from onnxkit._wording import counted, quoted
@@ -21,14 +21,6 @@ class _Fault(Exception):
 def describe(name: str) -> str:
     """How a sentence about a tensor begins."""
     return f"Tensor {quoted(name)}" if name else "An unnamed tensor"
-
-
-def describe_class(value: object) -> str:
-    """How a sentence ends that names the class of a wrong argument."""
-    name = type(value).__name__
-    if hasattr(value, "SerializeToString") and not isinstance(value, Message):
-        return f"the onnx package's {name}. Convert it with onnxkit.from_onnx()"
-    return name
 
 
 def count_of(dims: Iterable[int], name: str) -> int:
