@@ -30,11 +30,11 @@ def section(label: str, lines: Iterable[str], colour: str = "cyan") -> None:
         label = ""
 
 
-def wrapped(text: str, most_lines: int | None = None) -> list[str]:
+def wrapped(text: str, most_lines: int | None = None, indent: int = 0) -> list[str]:
     # No more can show, and textwrap is slow on a megabyte of metadata.
     text = text if most_lines is None else text[: 2 * most_lines * _room()]
     return textwrap.wrap(
-        printable(text), _room(), max_lines=most_lines, placeholder=" …", break_on_hyphens=False
+        printable(text), _room() - indent, max_lines=most_lines, placeholder=" …", break_on_hyphens=False
     )
 
 

@@ -3,9 +3,8 @@
 import os
 from typing import NamedTuple, TypeAlias
 
-from onnxkit._proto import ModelProto
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._storage import open_model
-from onnxkit._tensors import describe_class
 
 Source: TypeAlias = ModelProto | str | os.PathLike[str]
 
@@ -17,8 +16,7 @@ class Opened(NamedTuple):
 
 def open_source(source: Source, *, with_data: bool = False) -> Opened:
     """Map a file. Unless `with_data` is set, its data files need not exist."""
-    if isinstance(source, ModelProto):
-        return Opened(source, None)
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"Expected a ModelProto or a path, not {describe_class(source)}.")
-    return Opened(open_model(source, load_external_data=with_data), os.fspath(source))
+    if isinstance(source, str | os.PathLike):
+        return Opened(open_model(source, load_external_data=with_data), os.fspath(source))
+    require_message(source, ModelProto)
+    return Opened(source, None)

@@ -125,7 +125,8 @@ def _memory(cost: Cost) -> Iterator[str]:
     if cost.peak_activation_bytes is None:
         yield from wrapped(f"needs {flags}" if flags else "unknown, as an input has no known shape", 2)
         return
-    yield f"{'at least ' if cost.unsized else ''}{human_size(cost.peak_activation_bytes)} of activations at the peak"
+    bound = "at least " if cost.unsized else ""
+    yield f"{bound}{human_size(cost.peak_activation_bytes)} of activations at the peak"
     if cost.unsized:
         advice = f"; try {flags}" if flags else ""
         yield from wrapped(f"not counted: {counted(len(cost.unsized), 'value')} of unknown size{advice}", 2)

@@ -1,5 +1,7 @@
 """The real values of a quantized weight, a piece at a time."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -29,7 +31,7 @@ class Dequantizer:
     @classmethod
     def of(
         cls, link: Link, layout: tuple[int | None, int], stored: Mapping[str, Stored]
-    ) -> "Dequantizer | None":
+    ) -> Dequantizer | None:
         """None unless the weight and its parameters are constants of a known layout."""
         names = list(filter(None, link.names))
         found = {name: tensor for name in names if (tensor := _sound(stored.get(name))) is not None}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from onnxkit._graph import all_bodies
-from onnxkit._proto import GraphProto, ModelProto, TensorAnnotation, TensorProto
+from onnxkit._proto import GraphProto, ModelProto, TensorAnnotation, TensorProto, require_message
 from onnxkit._reports.quantization.links import Link, has_many, is_quantized_operator
 from onnxkit._reports.quantization.tracing import SCALE_KEY, ZERO_POINT_KEY, trace
 from onnxkit._reports.sources import Opened, Source, open_source
@@ -67,6 +67,7 @@ def annotate_quantization(model: ModelProto) -> int:
 
     Annotations that are there stay as they are. Functions have no place for any.
     """
+    require_message(model, ModelProto)
     added = 0
     for scope, links in quantized_scopes(Opened(model, None)).items():
         graph = scope.body

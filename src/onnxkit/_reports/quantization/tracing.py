@@ -42,7 +42,7 @@ _MOVING = frozenset(
 
 
 def trace(top: TypedScope) -> dict[TypedScope, dict[str, Link]]:
-    """The quantized tensors of every scope, by name. Each is under the scope that defines it, if it can be."""
+    """The quantized tensors of every scope by name, each under the scope that defines it if it can be."""
     found: dict[TypedScope, dict[str, Link]] = {}
 
     def visit(scope: TypedScope) -> dict[str, Link]:

@@ -1,0 +1,198 @@
+"""Tests each pair that matching found, in a body and in all that it holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any, Literal
+
+from onnxkit._graph import nodes_with_subgraphs
+from onnxkit._operators import Attribute, find_schema
+from onnxkit._proto import AttributeProto, GraphProto, Message, NodeProto, TensorProto
+from onnxkit._reports.diff.attributes import by_name, changed_attributes, graphs_of
+from onnxkit._reports.diff.matching import Matching
+from onnxkit._reports.diff.results import Change, NodeChange, TensorChange
+from onnxkit._reports.diff.sides import Side
+from onnxkit._reports.diff.weights import compare_weights, pair_weights
+from onnxkit._reports.nodes import label_of
+from onnxkit._reports.stored import values_of
+from onnxkit._wire import present_fields, rows
+from onnxkit._wording import printable, quoted
+
+_NOTES = ("doc_string", "metadata_props", "device_configurations")
+
+
+@dataclass
+class Comparison:
+    """Collects the differences of pairs of bodies."""
+
+    interface: list[Change] = field(default_factory=list)
+    metadata: list[Change] = field(default_factory=list)
+    nodes: list[NodeChange] = field(default_factory=list)
+    tensors: list[TensorChange] = field(default_factory=list)
+    added_tensors: list[str] = field(default_factory=list)
+    removed_tensors: list[str] = field(default_factory=list)
+    renamed_values: int = 0
+    renamed_nodes: int = 0
+    matchings: list[Matching] = field(default_factory=list)
+
+    def add(self, a: Side, b: Side, outer: Matching | None = None, *, is_main: bool = False) -> Matching:
+        matching = Matching(a, b, outer, by_name=is_main)
+        self.matchings.append(matching)
+        pair_weights(matching)
+        self._compare_weights(matching)
+        self._compare_nodes(matching)
+        for old, new in matching.outputs:
+            if not _is_same_source(matching, old, new):
+                self.interface.append(
+                    Change(f"source of output {quoted(old)}", _source(a, old), _source(b, new))
+                )
+        self.renamed_values += sum(old != new for old, new in matching.values.items())
+        return matching
+
+    def add_graphs(self, outer: Matching, old: GraphProto, new: GraphProto) -> None:
+        """Compare two graphs that can see the values of `outer`."""
+        a, b = (
+            Side(side.version, graph, side.opsets, side) for side, graph in ((outer.a, old), (outer.b, new))
+        )
+        before, after = (f"{len(side.inputs)} in, {len(side.outputs)} out" for side in (a, b))
+        if before != after:
+            self.interface.append(Change(a.path, before, after))
+        self.add(a, b, outer)
+
+    def add_attribute_graphs(
+        self, outer: Matching, old: Mapping[str, AttributeProto], new: Mapping[str, AttributeProto]
+    ) -> None:
+        for name, attribute in old.items():
+            if name in new:
+                for graphs in zip(graphs_of(attribute), graphs_of(new[name]), strict=False):
+                    self.add_graphs(outer, *graphs)
+
+    def _compare_weights(self, matching: Matching) -> None:
+        a, b = matching.a, matching.b
+        added = dict(b.constants)
+        for old, first in a.constants.items():
+            new = matching.values.get(old) if old else ""
+            if new is None or new not in added:
+                self.removed_tensors.append(old)
+                continue
+            if change := compare_weights(a, old, b, new):
+                self.tensors.append(change)
+            before, after = (_tensor_notes(values_of(tensor)) for tensor in (first, added.pop(new)))
+            if before != after:
+                self.metadata.append(Change(f"notes on {quoted(old)}", before or None, after or None))
+        self.added_tensors += added
+
+    def _compare_nodes(self, matching: Matching) -> None:
+        a, b = matching.a, matching.b
+        self.nodes += (_lone_node("removed", a, index) for index in a.unmatched)
+        self.nodes += (_lone_node("added", b, index) for index in b.unmatched)
+        old_rows, new_rows = (list(rows(side.body.node, "name", *_NOTES)) for side in (a, b))
+        holders = nodes_with_subgraphs(a.body)
+        for i, j in sorted(matching.nodes.items()):
+            self.renamed_nodes += old_rows[i][0] != new_rows[j][0]
+            # Nearly every pair is settled here, without opening either node.
+            if (
+                i not in holders
+                and a.operators[i] == b.operators[j]
+                and a.attributes[i] == b.attributes[j]
+                and old_rows[i][1:] == new_rows[j][1:]
+                and tuple(map(matching.image, a.flow.reads[i])) == b.flow.reads[j]
+                and tuple(map(matching.image, a.flow.outputs[i])) == b.flow.outputs[j]
+            ):
+                continue
+            self._compare_pair(matching, i, j)
+
+    def _compare_pair(self, matching: Matching, i: int, j: int) -> None:
+        a, b = matching.a, matching.b
+        old, new = a.body.node[i], b.body.node[j]
+        old_attributes, new_attributes = by_name(old.attribute), by_name(new.attribute)
+        if a.operators[i] != b.operators[j]:
+            details = [f"operator: {_operator(a, i)} → {_operator(b, j)}"]
+        else:
+            attributes = changed_attributes(old_attributes, new_attributes, _schema(a, i), _schema(b, j))
+            details = [
+                *_edge_changes(matching, old, new),
+                *(f"{printable(name)}: {before} → {after}" for name, before, after in attributes),
+                *(
+                    f"{name} changed"
+                    for name in _NOTES
+                    if _content(getattr(old, name)) != _content(getattr(new, name))
+                ),
+            ]
+        if details:
+            paths = f"{a.path}.node[{i}]", f"{b.path}.node[{j}]"
+            self.nodes.append(NodeChange("changed", label_of(old), old.op_type, *paths, tuple(details)))
+        self.add_attribute_graphs(matching, old_attributes, new_attributes)
+
+
+def _edge_changes(matching: Matching, old: NodeProto, new: NodeProto) -> Iterator[str]:
+    for position, (first, second) in enumerate(zip_longest(old.input, new.input, fillvalue="")):
+        if not _is_same_source(matching, first, second):
+            yield f"input {position}: {_name(first)} → {_name(second)}"
+    outputs = list(zip_longest(old.output, new.output, fillvalue=""))
+    # A Split cuts as many parts as it has outputs, even if some have no name.
+    is_recut = old.op_type == "Split" and len(old.output) != len(new.output)
+    if is_recut or any(matching.image(first) != second for first, second in outputs):
+        before, after = (", ".join(map(_name, node.output)) for node in (old, new))
+        yield f"outputs: {before} → {after}"
+
+
+def _is_same_source(matching: Matching, old: str, new: str) -> bool:
+    """Whether two values are partners, or differ only by what is reported as added or removed."""
+    if matching.image(old) == new:
+        return True
+    if old == new and _has_no_partner(matching, old):
+        return True
+    return not set(matching.b.sources(new)).isdisjoint(map(matching.image, matching.a.sources(old)))
+
+
+def _has_no_partner(matching: Matching, name: str) -> bool:
+    if name in matching.a.defined:
+        return name not in matching.values
+    return matching.outer is not None and _has_no_partner(matching.outer, name)
+
+
+def _lone_node(kind: Literal["added", "removed"], side: Side, index: int) -> NodeChange:
+    node, path = side.body.node[index], f"{side.path}.node[{index}]"
+    return NodeChange(
+        kind, label_of(node), node.op_type, *((path, None) if kind == "removed" else (None, path))
+    )
+
+
+def _schema(side: Side, index: int) -> Mapping[str, Attribute]:
+    op_type, domain, _ = side.operators[index]
+    schema = find_schema(op_type, side.opsets[domain], domain) if domain in side.opsets else None
+    return schema.attributes if schema else {}
+
+
+def _operator(side: Side, index: int) -> str:
+    op_type, domain, overload = map(printable, side.operators[index])
+    return f"{domain}{'.' if domain else ''}{op_type}{':' if overload else ''}{overload}"
+
+
+def _source(side: Side, name: str) -> str:
+    index = side.flow.producer.get(name)
+    return (
+        _name(name)
+        if index is None
+        else f"{_operator(side, index)} of {', '.join(map(_name, side.flow.reads[index]))}"
+    )
+
+
+def _name(name: str) -> str:
+    return quoted(name) if name else "none"
+
+
+def _tensor_notes(tensor: TensorProto) -> str:
+    entries = sorted(
+        f"{quoted(key)}={quoted(value)}" for key, value in rows(tensor.metadata_props, "key", "value")
+    )
+    return " ".join(filter(None, [printable(tensor.doc_string), *entries]))
+
+
+def _content(value: Any) -> Any:
+    """A field as plain data, in which a zero and an absent number are alike, as proto3 writes them."""
+    if isinstance(value, Message):
+        contents = ((field.name, _content(getattr(value, field.name))) for field in present_fields(value))
+        return {name: content for name, content in contents if content}
+    return value if isinstance(value, str | bytes | int) else list(map(_content, value))

@@ -1,0 +1,145 @@
+"""Compares the data of two tensors, a piece at a time, whichever way each is stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from onnxkit._proto import SparseTensorProto, TensorProto
+from onnxkit._reports.pieces import array_pieces, byte_pieces, pieces
+from onnxkit._reports.stored import Stored, type_name, values_of
+from onnxkit._shapes import format_shape
+from onnxkit._tensors import DATA_FIELDS, Array, data_fault, describe, from_array, np, to_array, to_dense
+from onnxkit.errors import TensorError
+
+
+class Errors(NamedTuple):
+    largest: float | None = None
+    relative: float | None = None
+
+
+def type_text(stored: Stored) -> str:
+    return type_name(values_of(stored).data_type) + format_shape(stored.dims)
+
+
+def is_numeric(stored: Stored) -> bool:
+    """Whether it is a whole, sound tensor of numbers."""
+    tensor = values_of(stored)
+    return not (data_fault(tensor) or tensor.data_type == TensorProto.STRING or tensor.HasField("segment"))
+
+
+def are_same(a: Stored, b: Stored) -> bool:
+    """Whether type, shape and values agree. Every NaN equals every other, and -0.0 is not 0.0."""
+    if type_text(a) != type_text(b):
+        return False
+    if isinstance(a, SparseTensorProto) or isinstance(b, SparseTensorProto):
+        return _sparse_are_same(a, b)
+    if not (is_numeric(a) and is_numeric(b)):
+        return a.segment == b.segment and all(getattr(a, field) == getattr(b, field) for field in DATA_FIELDS)
+    # Copying a piece, to compare it as bytes, is many times faster than comparing the views.
+    if all(bytes(x) == bytes(y) for x, y in zip(byte_pieces(a), byte_pieces(b), strict=True)):
+        return True
+    return all(map(_pieces_are_same, pieces(a), pieces(b)))
+
+
+def errors_between(a: Stored, b: Stored) -> Errors:
+    """The errors of two tensors of any types, or none if their elements cannot be set side by side."""
+    if list(a.dims) != list(b.dims) or not (is_numeric(a) and is_numeric(b)):
+        return Errors()
+    try:
+        return measure(*_aligned(a, b))
+    except TensorError:
+        return Errors()
+
+
+def measure(first: Iterable[Array], second: Iterable[Array]) -> Errors:
+    largest = error_squares = squares = 0.0
+    with np.errstate(all="ignore"):
+        for x, y in zip(first, second, strict=True):
+            errors, sizes = _distances(x, y), np.abs(_widened(x))
+            largest = max(largest, float(errors.max()))
+            error_squares += float(np.dot(errors, errors))
+            piece_squares = float(np.dot(sizes, sizes))
+            if not math.isfinite(piece_squares):
+                piece_squares = float(np.square(sizes[np.isfinite(sizes)]).sum())
+            squares += piece_squares
+    if not error_squares or not squares or math.isinf(error_squares):
+        return Errors(largest, math.inf if error_squares else 0.0)
+    return Errors(largest, math.sqrt(error_squares / squares))
+
+
+def _widened(piece: Array) -> Array:
+    return piece.astype(np.complex128 if piece.dtype.kind == "c" else np.float64, copy=False)
+
+
+def _distances(x: Array, y: Array) -> Array:
+    if x.dtype == y.dtype and x.dtype.name in ("int64", "uint64"):
+        # Neighbours above 2**53 are one and the same float.
+        gaps: Array = np.maximum(x, y).view(np.uint64) - np.minimum(x, y).view(np.uint64)
+        return gaps.astype(np.float64)
+    x, y = _widened(x), _widened(y)
+    distances: Array = np.abs(x - y)
+    if np.isnan(distances.max()):
+        distances[np.isnan(distances)] = math.inf
+        distances[(x == y) | (np.isnan(x) & np.isnan(y))] = 0
+    return distances
+
+
+def _pieces_are_same(x: Array, y: Array) -> bool:
+    """For pieces whose bytes may differ in padding, in a NaN's payload, or in how they spell True."""
+    if x.dtype.kind in "iu":
+        return bool(np.array_equal(x, y))
+    if x.dtype.kind == "b":
+        return bool(np.array_equal(x.view(np.uint8) != 0, y.view(np.uint8) != 0))
+    with np.errstate(all="ignore"):
+        x, y = _widened(x).view(np.float64), _widened(y).view(np.float64)
+    return bool(((x.view(np.uint64) == y.view(np.uint64)) | (np.isnan(x) & np.isnan(y))).all())
+
+
+def _sparse_are_same(a: Stored, b: Stored) -> bool:
+    try:
+        if is_numeric(a) and is_numeric(b):
+            return all(map(_pieces_are_same, *_aligned(a, b)))
+        if values_of(a).data_type == TensorProto.STRING:
+            return bool(np.array_equal(*(_dense(stored) for stored in _without_gaps(a, b))))
+    except TensorError:
+        pass  # A damaged tensor is still the same as its copy.
+    return a == b
+
+
+def _aligned(a: Stored, b: Stored) -> tuple[Iterator[Array], Iterator[Array]]:
+    first, second = (
+        pieces(stored) if isinstance(stored, TensorProto) else array_pieces(to_dense(stored))
+        for stored in _without_gaps(a, b)
+    )
+    return first, second
+
+
+def _dense(stored: Stored) -> Array:
+    return to_array(stored) if isinstance(stored, TensorProto) else to_dense(stored)
+
+
+def _without_gaps(a: Stored, b: Stored) -> tuple[Stored, Stored]:
+    """Of two sparse tensors, only the places where either has a value: their shape may be vast."""
+    if isinstance(a, TensorProto) or isinstance(b, TensorProto):
+        return a, b
+    positions = [_positions(a), _positions(b)]
+    places = np.union1d(*positions)
+    first, second = (
+        SparseTensorProto(
+            values=sparse.values, indices=from_array(np.searchsorted(places, at)), dims=[len(places)]
+        )
+        for sparse, at in zip((a, b), positions, strict=True)
+    )
+    return first, second
+
+
+def _positions(sparse: SparseTensorProto) -> Array:
+    indices = to_array(sparse.indices) if sparse.HasField("indices") else np.zeros(0, np.int64)
+    if indices.ndim == 1 and indices.dtype.kind == "i":
+        return indices
+    try:
+        return np.asarray(np.ravel_multi_index(tuple(indices.T), tuple(sparse.dims)))
+    except (TypeError, ValueError):
+        raise TensorError(f"{describe(sparse.values.name)} has indices that do not fit its shape.") from None
