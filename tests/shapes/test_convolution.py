@@ -41,7 +41,7 @@ FAULTY = [
     (Layer("Conv", "n,3,h,w", "6,4,3,3"), "expected X with 4 channels"),
     (Layer("Conv", "n,4,h,w", "6,4,3,3", "5"), "B of shape [6]"),
     (Layer("Conv", "n,4,h,w", "6,4,3"), "W of rank 4"),
-    (Layer("Conv", "n,4,2", "6,4,3"), "a window of 3 does not fit in an axis of 2"),
+    (Layer("Conv", "n,4,2", "6,4,3"), "cannot fit a window of 3 in an axis of 2"),
     (Layer("Conv", "n,4,h", "6,4,3", kernel_shape=[2]), "kernel_shape"),
     (Layer("Conv", "n,4,h", "6,4,3", strides=[0]), "strides of 1 or more"),
     (Layer("Conv", "n,4,h", "6,4,3", pads=[1]), "pads with 2 values"),

@@ -31,7 +31,7 @@ FAULTY = [
     (Layer("InstanceNormalization", "n,3,h", "4", "4"), "scale of shape [3]"),
     (Layer("GroupNormalization", "n,6,h", "6", "6", num_groups=4), "a multiple of num_groups"),
     (Layer("LayerNormalization", "n,4", "5"), "cannot broadcast Scale"),
-    (Layer("LayerNormalization", "n,4", "4", axis=2), "axis 2 is out of range"),
+    (Layer("LayerNormalization", "n,4", "4", axis=2), "out of range for rank 2"),
     (Layer("Dropout", "n", "2"), "ratio to be one number"),
     (Layer("NegativeLogLikelihoodLoss", "n,5,3", "int64:n,4"), "target of shape [n, 3]"),
     (Layer("SoftmaxCrossEntropyLoss", "n,5", "int64:n", "4"), "weight of shape [5]"),

@@ -23,7 +23,7 @@ RUNNABLE = [
 ]
 FAULTY = [
     (Layer("DFT", "n,h,3"), "last dimension is 1 or 2"),
-    (Layer("DFT", "n,h,2", None, np.int64(-1)), "cannot be transformed"),
+    (Layer("DFT", "n,h,2", None, np.int64(-1)), "cannot transform the last axis"),
     (Layer("STFT", "n,h,1", np.int64(2), "4", np.int64(5)), "window and frame_length"),
     (Layer("STFT", "n,3,1", np.int64(2), "4"), "the length of the signal"),
     (Layer("STFT", "n,h,1", np.int64(0), "4"), "frame_step of 1 or more"),

@@ -134,7 +134,7 @@ def linear_attention(
 
 
 def _check_gate(gate: Value | None, name: str, needed: bool, leading: Shape, widths: tuple[Dim, Dim]) -> None:
-    require(needed == (gate is not None), f"the update_rule {'needs' if needed else 'takes no'} {name}")
+    require(needed == (gate is not None), f"{'needs' if needed else 'takes no'} {name} with its update_rule")
     found = match_shape(gate, (*leading, UNKNOWN), name)[-1]
     require(
         not all(differ(found, width) for width in widths),

@@ -27,7 +27,7 @@ _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
 def einsum(*operands: Value, equation: str, node: Node) -> Shape:
     terms, result = _parse(equation)
     counts = f"{counted(len(terms), 'term')} for {counted(len(operands), 'input')}"
-    require(len(terms) == len(operands), f"equation {quoted(equation)} has {counts}")
+    require(len(terms) == len(operands), f"has {counts} in {quoted(equation)}")
     sizes: dict[str, Dim] = {}
     batches = []
     for term, operand in zip(terms, operands, strict=True):
@@ -58,8 +58,8 @@ def _parse(equation: str) -> tuple[list[str], str]:
     if not arrow:
         result = _ELLIPSIS + "".join(sorted(label for label, count in uses.items() if count == 1))
     for label in filter(str.isalpha, result):
-        require(label in uses, f"the output of {quoted(equation)} has {quoted(label)}, which no input has")
-        require(result.count(label) == 1, f"the output of {quoted(equation)} has {quoted(label)} twice")
+        require(label in uses, f"outputs {quoted(label)}, which no input has, in {quoted(equation)}")
+        require(result.count(label) == 1, f"outputs {quoted(label)} twice in {quoted(equation)}")
     return left.split(","), result
 
 
@@ -70,7 +70,8 @@ def _label_axes(term: str, operand: Value) -> tuple[dict[str, Dim], Shape]:
     shape = (UNKNOWN,) * len(labels) if operand.dims is None and not ellipsis else operand.shape
     spare = len(shape) - len(labels)
     require(
-        spare >= 0 if ellipsis else spare == 0, f"the term {quoted(term)} does not fit {format_shape(shape)}"
+        spare >= 0 if ellipsis else spare == 0,
+        f"has the term {quoted(term)}, which does not fit {format_shape(shape)}",
     )
     start, end = len(before), len(before) + spare
     sizes: dict[str, Dim] = {}

@@ -18,6 +18,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
 )
 from onnxkit._shapes.rules.operands import at_least, match_shape, require_choice
+from onnxkit.errors import InferenceError
 
 _EXACT_DENOMINATOR = 64
 """Runtimes multiply in float32. For halves, quarters and so on up to this, that is exact for real sizes."""
@@ -49,7 +50,7 @@ def resize(
     policy = keep_aspect_ratio_policy
     require_choice(policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy")
     target, is_sizes = _target(scales, sizes)
-    require(is_sizes or policy == "stretch", "keep_aspect_ratio_policy needs sizes, found scales")
+    require(is_sizes or policy == "stretch", "expected sizes for keep_aspect_ratio_policy, found scales")
     shape = list((UNKNOWN,) * len(target.elements) if x.dims is None and not axes else x.shape)
     resized = normal_axes(axes, len(shape)) if axes else range(len(shape))
     before = [shape[axis] for axis in resized]
@@ -62,18 +63,16 @@ def resize(
 
 def _target(scales: Value | None, sizes: Value | None) -> tuple[Value, bool]:
     """The input that is in force, and whether it is `sizes`. The other is left out, or is empty."""
-    given = [
-        (value, is_sizes)
-        for value, is_sizes in ((scales, False), (sizes, True))
-        if value is not None and value.dims != (0,)
-    ]
-    require(given, "expected scales or sizes, found neither")
-    if len(given) > 1:
-        given = [(value, is_sizes) for value, is_sizes in given if value.dims and differ(value.size, 0)]
-        require(len(given) < 2, "expected scales or sizes, found both")
-    if not given:
-        raise Undetermined
-    return given[0]
+    scales, sizes = (None if value is None or value.dims == (0,) else value for value in (scales, sizes))
+    if sizes is None:
+        if scales is None:
+            raise InferenceError("expected scales or sizes, found neither")
+        return scales, False
+    if scales is not None:
+        if not (sizes.dims and differ(sizes.size, 0)):
+            raise Undetermined
+        require(not scales.data, "expected scales or sizes, found both")
+    return sizes, True
 
 
 def _by_scales(before: Sequence[Dim], scales: Value, node: Node) -> Sequence[Dim]:

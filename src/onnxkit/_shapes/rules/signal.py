@@ -51,7 +51,7 @@ def dft(
         return *(size if kept else UNKNOWN for size in signal), parts
 
     position = normal_axis(position, x.rank)
-    require(position < len(signal), "the last axis holds real and imaginary parts, and cannot be transformed")
+    require(position < len(signal), "cannot transform the last axis, of real and imaginary parts")
     if dft_length is None:
         length = 2 * (signal[position] - 1) if to_real else signal[position]
     size = length // 2 + 1 if onesided and not inverse else length

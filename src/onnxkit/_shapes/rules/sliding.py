@@ -32,7 +32,7 @@ class Slide(NamedTuple):
         slack = self.slack(size)
         require(
             not isinstance(slack, int) or slack >= 0,
-            f"a window of {self.extent} does not fit in an axis of {slack + self.extent}, padding included",
+            f"cannot fit a window of {self.extent} in an axis of {slack + self.extent}, padding included",
         )
         return slack // self.stride + 1
 
