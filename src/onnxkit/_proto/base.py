@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from onnxkit import _wire
 from onnxkit._proto.lazy import LazyDescriptor, descriptors
+from onnxkit.errors import OnnxkitError
 
 if TYPE_CHECKING:
     _ProtobufMessage = object  # its stubs describe Google's implementation, not ours
@@ -75,16 +76,12 @@ class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
     def __repr__(self) -> str:
         """Textproto, as protobuf gives, for what is small and is not a graph; otherwise one line."""
         is_container = "graph" in self._fields or "node" in self._fields
-        if not is_container and _is_small(self):
-            return str(self)
-        return f"{type(self).__qualname__}({', '.join(_outline(self))})"
-
-
-def _is_small(message: Message) -> bool:
-    try:
-        return message.ByteSize() <= _REPR_BYTES
-    except (ValueError, OSError):  # too deep, or its file has changed
-        return False
+        try:
+            if not is_container and self.ByteSize() <= _REPR_BYTES:
+                return str(self)
+            return f"{type(self).__qualname__}({', '.join(_outline(self))})"
+        except OnnxkitError as error:  # it is too deep, or its file has changed
+            return f"<{type(self).__qualname__}: {error}>"
 
 
 def _outline(message: _wire.Message, levels: int = 2) -> Iterator[str]:

@@ -40,6 +40,7 @@ cdef int index_records(Message message) except -1:
     cdef Record record
     cdef FieldInfo* field
     cdef Cell* cell
+    require_readable(message)
     message.cells = <Cell*>allocate_zeros(message.info.count + 1, sizeof(Cell))
     while at < end:
         after = read_record(at, end, &record)
@@ -175,7 +176,10 @@ cdef bint has_content(Message message, FieldInfo* field) except -1:
 
 
 cdef inline object get_field(Message message, FieldInfo* field):
-    open_message(message)
+    if message.cells:
+        require_readable(message)
+    else:
+        index_records(message)
     cdef Cell* cell = &message.cells[field.index]
     if field.repeated:
         return list_of(message, field)

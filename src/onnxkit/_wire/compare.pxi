@@ -8,10 +8,8 @@ cdef bint messages_equal(Message a, Message b, int depth) except -1:
         return True
     if a.info != b.info:
         return False
-    if a.buffer is not None and (depth == 0 or a.span.size > SMALL_PAYLOAD):
-        require_unchanged(a.buffer)
-    if b.buffer is not None and (depth == 0 or b.span.size > SMALL_PAYLOAD):
-        require_unchanged(b.buffer)
+    require_readable(a)
+    require_readable(b)
     return contents_equal(a, b, depth)
 
 

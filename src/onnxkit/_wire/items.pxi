@@ -54,8 +54,7 @@ cdef int decode_items(Repeated items) except -1:
     cdef Cursor cursor = cursor_over(field, items.span.start, items.span.size)
     cdef Py_ssize_t count = items.length, i
     cdef Record item
-    if count > LONG:
-        require_unchanged(items.buffer)
+    require_readable(items)
     if field.wire_type == FIXED32 or field.wire_type == FIXED64:
         reread_record(cursor.at, cursor.end, &item)
         if item.tag & 7 == DELIMITED and item.value == <uint64_t>(count * field.width):
@@ -87,7 +86,7 @@ cdef int unpack_varints(Repeated numbers, const uint8_t* at, const uint8_t* end,
     """The integer weights of a tensor, in a loop that does nothing else."""
     cdef uint8_t* into = numbers.items
     cdef bint narrow = numbers.field.width == 4
-    cdef Record item
+    cdef Record item = Record(0, 0, NULL, NO_FAULT)
     cdef Py_ssize_t i
     for i in range(count):
         at = read_varint(at, end, &item)

@@ -147,6 +147,7 @@ def decode(cls, data):
 
 def present_fields(Message message not None):
     cdef int i
+    require_readable(message)
     return [
         <Field>message.info.fields[i].field
         for i in range(message.info.count)

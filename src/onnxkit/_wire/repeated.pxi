@@ -40,6 +40,7 @@ cdef class Repeated(Part):
                 return all_items(self)
             return [self[position] for position in range(self.length)[index]]
         position = checked_index(self, index)
+        require_readable(self)
         open_list(self)
         return item_at(self, position)
 
@@ -196,11 +197,9 @@ cdef class ItemIterator:
 
 
 cdef inline int prepare_to_read(Repeated items) except -1:
-    if items.field.kind == MESSAGE:
-        open_list(items)
-    elif items.length > LONG:
-        require_unchanged(items.buffer if items.shared is None else items.shared)
-    return 0
+    require_readable(items)
+    require_unchanged(items.shared)
+    return open_list(items) if items.field.kind == MESSAGE else 0
 
 
 cdef list all_items(Repeated items):

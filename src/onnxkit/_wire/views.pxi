@@ -114,7 +114,7 @@ def rows(RepeatedMessages messages not None, *field_names):
     for name in field_names[:NUMBER_LIMIT]:
         iterator.fields[iterator.count] = field_named(messages.field.target, name)
         iterator.count += 1
-    open_list(messages)
+    prepare_to_read(messages)
     iterator.items = messages
     return iterator
 

@@ -1,0 +1,35 @@
+import copy
+import os
+
+import pytest
+
+import onnxkit
+from onnxkit import GraphProto, ModelProto, TensorProto, numpy_helper
+from onnxkit.errors import FileChangedError
+
+USES = {
+    "name": lambda model: model.graph.node[0].name,
+    "loop": lambda model: [node.name for node in model.graph.node],
+    "weights": lambda model: numpy_helper.to_array(model.graph.initializer[0]),
+    "raw_data": lambda model: model.graph.initializer[0].raw_data,
+    "edit": lambda model: model.graph.node.pop(),
+    "serialize": lambda model: copy.copy(model).SerializeToString(),
+    "compare": lambda model: model == ModelProto(graph={}),
+    "fields": lambda model: model.ListFields(),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("read_before", [False, True])
+@pytest.mark.parametrize("size", [1, 5000])
+def test_a_file_that_was_emptied_gives_an_error_and_no_crash(tmp_path, use, read_before, size):
+    weight = TensorProto(dims=[size], data_type=TensorProto.UINT8, raw_data=bytes(size))
+    path = tmp_path / "model.onnx"
+    onnxkit.save(ModelProto(graph=GraphProto(node=[{"name": "n"}] * (size + 1), initializer=[weight])), path)
+    model = onnxkit.load(path, mmap=True)
+    if read_before:
+        USES[use](model)
+    os.truncate(path, 0)
+    with pytest.raises(FileChangedError, match="rewritten"):
+        USES[use](model)
+    assert "rewritten" in repr(model)
