@@ -110,7 +110,7 @@ def test_any_name_survives(name):
     onnxkit.infer(model)
     types = types_of(model.graph)
     assert dims_of(types["y"]) == [name]
-    assert evaluate(*dims_of(types["z"]), {name: 21}) == 42
+    assert evaluate(*dims_of(types["z"]), {name: 21, "n": 20}) == 42
 
 
 def test_unnamed_sizes_stay_unnamed_and_still_cancel():

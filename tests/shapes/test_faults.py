@@ -23,7 +23,7 @@ from onnxkit._shapes import analyze
         ),
         ("Concat<axis=0>(x, wide)", "shape", "cannot join [n, 3] and [n, 4] along axis 0"),
         ("Reshape(whole, whole)", "shape", "cannot reshape [2] to [3, 5]"),
-        ("Softmax<axis=2>(x)", "shape", "axis 2 is out of range for rank 2"),
+        ("Softmax<axis=2>(x)", "shape", "has axis 2, which is out of range for rank 2"),
         ("Concat(x, x)", "signature", 'lacks its attribute "axis"'),
         ("Relu(x, x)", "signature", "cannot take 2 inputs"),
         ("other.Op(x)", "import", 'is of the domain "other", which is not imported'),
@@ -114,3 +114,14 @@ def test_analyze_changes_nothing_and_can_pass_over_declarations_and_broken_parts
 def test_analyze_takes_sizes():
     model = parse("(float[n, 3] x) => (y) { y = Squeeze(x) }")
     assert analyze(model, sizes={"n": 1}).graph["y"].dims == (3,)
+
+
+def test_an_input_that_contradicts_its_initializer_is_one_fault():
+    model = parse("(float[4] x, float[2] w) => (y) <float[3] w = {1, 2, 3}> { y = Add(x, w) }")
+    [fault] = onnxkit.infer(model).faults
+    assert str(fault) == 'graph.input[1] Value "w" is float32[3], but is declared float32[2]'
+
+
+def test_a_size_with_no_name_is_a_question_mark_in_a_fault():
+    [fault] = onnxkit.infer(parse("(float[?, 2] x, float[3] z) => (y) { y = Add(x, z) }")).faults
+    assert fault.message.endswith("cannot broadcast [?, 2] with [3]")

@@ -48,6 +48,14 @@ def test_strict_mode_accepts_the_operator_cases(operator_cases):
         assert all(output.type.WhichOneof("value") for output in model.graph.output), case.name
 
 
+def test_infer_shapes_names_as_onnx_does_what_is_no_plain_formula():
+    model = parse("""(float[n] x, float[unk__0] z, float["a b"] w) => (both, found, twice, odd) {
+        both = Add(x, z)  found = NonZero(x)  twice = Concat<axis=1>(found, found)
+        odd = Concat<axis=0>(w, w) }""")
+    found = [dims_of(output.type) for output in shape_inference.infer_shapes(model).graph.output]
+    assert found == [["unk__1"], [1, "unk__2"], [1, "2*unk__2"], ["unk__3"]]
+
+
 def test_infer_shapes_refuses_what_is_no_model():
     with pytest.raises(TypeError, match="infer_shapes_path"):
         shape_inference.infer_shapes("model.onnx")
@@ -135,7 +143,7 @@ def test_a_rule_of_ones_own():
     found = [(output.type.tensor_type.elem_type, dims_of(output.type)) for output in model.graph.output]
     assert found == [(TensorProto.FLOAT16, ["2*pick__0", 3]), (TensorProto.INT64, ["pick__0"])]
     [fault] = onnxkit.infer(parse(graph.format(5))).faults
-    assert fault.message.endswith("the numbers of rows must be equal, found 5, 4")
+    assert fault.message.endswith("expected the numbers of rows to be equal, found 5 and 4")
 
 
 def test_a_rule_that_breaks_is_reported():

@@ -12,6 +12,8 @@ def test_minilm_is_known_in_full_and_never_wrong(name, request):
     coverage = onnxkit.infer(model)
     assert coverage.values == coverage.typed == coverage.shaped
     assert (coverage.new_symbols, coverage.first_loss, coverage.faults) == ([], None, [])
+    names = {dim for entry in model.graph.value_info for dim in dims_of(entry.type) if isinstance(dim, str)}
+    assert names == {"batch_size", "sequence_length", "min(sequence_length, 512)"}
 
     run = runner(model)
     for batch, sequence in [(1, 7), (3, 18)]:

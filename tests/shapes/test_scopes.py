@@ -87,7 +87,7 @@ def function(text):
 
 def test_each_call_of_a_function_has_its_own_inputs_and_attributes():
     found = shapes(
-        "(float[n, 3] x, float[m] z) => (a, b, c) { a = local.F(x)  b = local.F<along=1>(x)  c = local.F(z) }",
+        "(float[n, 3] x, float[m] z) => (a, b, c) { a = local.F(x) b = local.F<along=1>(x) c = local.F(z) }",
         functions=function("F <along: int = 0> (x) => (y) { y = Concat<axis: int = @along>(x, x) }"),
     )
     assert (found["a"], found["b"], found["c"]) == (["2*n", 3], ["n", 6], ["2*m"])

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxkit._graph import opset_versions
 from onnxkit._proto import ModelProto
-from onnxkit._shapes.engine import Engine, Options
+from onnxkit._shapes.engine import Engine
 from onnxkit._shapes.expr import UNKNOWN, symbol
 from onnxkit._shapes.merging import forget
+from onnxkit._shapes.options import Options
 from onnxkit._shapes.results import Analysis, TypedScope, Values
 from onnxkit._shapes.values import Value
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 _FIRST_IR_WITH_DEFAULTS = 4
 _IR_WITHOUT_IMPORTS = (1, 2)
+_UNNAMED = re.compile(r"unnamed__\d+_\d+")
 
 
 def analyze(
@@ -49,31 +53,27 @@ def analyze(
     engine = Engine(options, model.functions)
     declared = [engine.declarations.read_input(entry.type) for entry in model.graph.input]
     unnamed: set[str] = set()
-    inputs = [_with_symbols(value, f"input[{index}]", unnamed) for index, value in enumerate(declared)]
+    inputs = [_with_symbols(value, f"unnamed__{index}", unnamed) for index, value in enumerate(declared)]
     versions = opset_versions(model) or ({"": 1} if model.ir_version in _IR_WITHOUT_IMPORTS else {})
     scope = engine.infer_graph(
         TypedScope(model.graph, "graph", Values()), model.graph, engine.imports(versions), inputs
     )
     if unnamed:
-        _forget_everywhere(scope, unnamed)
-    return Analysis(scope, frozenset(engine.declarations.input_symbols))
+        _drop_symbols(scope, unnamed)
+    return Analysis(scope, frozenset(engine.declarations.input_symbols), frozenset(engine.symbols.generated))
 
 
 def _with_symbols(value: Value, label: str, unnamed: set[str]) -> Value:
     """An unnamed size of an input gets a symbol for the time being, so that it can cancel in a Reshape."""
     if value.dims is None:
         return value
-    names = {axis: f"{label}.shape[{axis}]" for axis, dim in enumerate(value.dims) if dim is UNKNOWN}
+    names = {axis: f"{label}_{axis}" for axis, dim in enumerate(value.dims) if dim is UNKNOWN}
     unnamed.update(names.values())
     dims = (symbol(names[axis]) if axis in names else dim for axis, dim in enumerate(value.dims))
     return value._replace(dims=tuple(dims))
 
 
-def _forget_everywhere(top: TypedScope, names: set[str]) -> None:
-    weakened: dict[Value, Value] = {}
+def _drop_symbols(top: TypedScope, unnamed: set[str]) -> None:
+    top.map_values(lambda value: forget(value, unnamed))
     for scope in top.walk():
-        scope.outputs = [forget(value, names) for value in scope.outputs]
-        for name, value in scope.values.items():
-            if value not in weakened:
-                weakened[value] = forget(value, names)
-            scope.values[name] = weakened[value]
+        scope.faults = [replace(fault, message=_UNNAMED.sub("?", fault.message)) for fault in scope.faults]

@@ -18,7 +18,7 @@ def annotate(analysis: Analysis) -> None:
 
     def is_own_name(name: str) -> bool:
         """A name that the author chose for a size of an output is part of the model's interface."""
-        if PLACEHOLDER.fullmatch(name) or GENERATED_NAME.search(name):
+        if PLACEHOLDER.search(name) or GENERATED_NAME.search(name):
             return False
         return analysis.input_symbols.isdisjoint([name, *re.findall(r"\w+", name)])
 

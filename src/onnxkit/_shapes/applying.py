@@ -108,7 +108,8 @@ class Application:
         keywords: dict[str, Any] = {}
         for name, parameter in rule.parameters.items():
             if parameter.kind is Parameter.VAR_POSITIONAL:
-                arguments += inputs[len(arguments) :]
+                gap = NOTHING if parameter.annotation in (Value, "Value") else None
+                arguments += [gap if value is None else value for value in inputs[len(arguments) :]]
             elif parameter.kind is Parameter.VAR_KEYWORD:
                 known = [*(self.schema.defaults if self.schema else ()), *self.attributes]
                 keywords |= {other: self._attribute(other) for other in known if other not in rule.parameters}

@@ -7,6 +7,7 @@ from onnxkit._shapes.bounds import differ
 from onnxkit._shapes.dims import Shape, broadcast_dim, format_shape
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.values import Value
+from onnxkit._wording import printable
 from onnxkit.errors import InferenceError
 
 
@@ -19,7 +20,7 @@ def require(condition: object, complaint: str) -> None:
 def normal_axis(axis: int, rank: int, name: str = "axis") -> int:
     """Count a negative axis from the end."""
     if not -rank <= axis < rank:
-        raise InferenceError(f"{name} {axis} is out of range for rank {rank}")
+        raise InferenceError(f"has {name} {axis}, which is out of range for rank {rank}")
     return axis % rank
 
 
@@ -27,7 +28,7 @@ def normal_axes(axes: Iterable[int], rank: int) -> list[int]:
     """Count negative axes from the end. No axis may come twice."""
     given = list(axes)
     normal = [normal_axis(axis, rank) for axis in given]
-    require(len(set(normal)) == len(normal), f"axes {given} name an axis twice")
+    require(len(set(normal)) == len(normal), f"names an axis twice in {given}")
     return normal
 
 
@@ -55,13 +56,15 @@ def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
 def agree(left: Dim, right: Dim, what: str) -> Dim:
     """The more telling of two sizes that must be equal. `what` is plural: "the inner dimensions"."""
     if differ(left, right):
-        raise InferenceError(f"{what} must be equal, found {format_shape([left, right])[1:-1]}")
+        raise InferenceError(printable(f"expected {what} to be equal, found {left} and {right}"))
     return _more_telling(left, right)
 
 
 def agree_shapes(left: Shape, right: Shape, what: str) -> Shape:
     if len(left) != len(right) or any(map(differ, left, right)):
-        raise InferenceError(f"{what} must be equal, found {format_shape(left)} and {format_shape(right)}")
+        raise InferenceError(
+            f"expected {what} to be equal, found {format_shape(left)} and {format_shape(right)}"
+        )
     return tuple(map(_more_telling, left, right))
 
 

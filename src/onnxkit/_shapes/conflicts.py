@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from onnxkit._graph import Dataflow
+from onnxkit._graph import Dataflow, describe_node
 from onnxkit._shapes.declarations import Conflict
-from onnxkit._shapes.faults import Fault, describe_node
+from onnxkit._shapes.faults import Fault
 from onnxkit._shapes.results import TypedScope
 from onnxkit._shapes.values import Value
 
@@ -22,5 +22,4 @@ def report_conflicts(
         for conflict in conflicts.get(index, ()):
             upset[conflict.name] = inherited | {conflict.of_type}
             if conflict.of_type not in inherited:
-                subject = f"{describe_node(scope.body.node[index])} gives"
-                yield conflict.fault(f"{scope.path}.node[{index}]", subject)
+                yield conflict.fault(f"{scope.path}.node[{index}]", describe_node(scope.body.node[index]))

@@ -6,12 +6,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from onnxkit._proto import ModelProto
+from onnxkit._graph import describe_node
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes.analysis import analyze
 from onnxkit._shapes.annotating import annotate
 from onnxkit._shapes.expr import symbols_of
-from onnxkit._shapes.faults import Fault, describe_node
-from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.faults import Fault
 from onnxkit._shapes.registry import has_rule
 from onnxkit._shapes.results import Analysis, TypedScope
 from onnxkit._shapes.type_protos import is_writable
@@ -60,6 +60,7 @@ def infer(model: ModelProto, *, model_path: StrPath | None = None) -> Coverage:
         model_path: Its file, if it was loaded without its external data: small constants are then
             read from the data files as they are needed.
     """
+    require_message(model, ModelProto)
     analysis = analyze(model, model_path=model_path)
     annotate(analysis)
     return _measure(analysis)
@@ -80,9 +81,7 @@ def _measure(analysis: Analysis) -> Coverage:
         values=counts.total(),
         typed=sum(count for value, count in counts.items() if is_writable(value)),
         shaped=shaped,
-        new_symbols=[
-            name for name in names if GENERATED_NAME.match(name) and name not in analysis.input_symbols
-        ],
+        new_symbols=[name for name in names if name in analysis.new_symbols],
         first_loss=None if shaped == counts.total() else _first_loss(analysis.graph),
         faults=analysis.faults,
     )

@@ -31,10 +31,11 @@ class Conflict(NamedTuple):
     of_type: bool
     """False when only the shapes differ."""
 
-    def fault(self, path: str, subject: str) -> Fault:
-        return Fault(
-            path, "declared", f"{subject} {self.found}, but {quoted(self.name)} is declared {self.stated}"
-        )
+    def fault(self, path: str, producer: str | None = None) -> Fault:
+        name = quoted(self.name)
+        if producer is None:
+            return Fault(path, "declared", f"Value {name} is {self.found}, but is declared {self.stated}")
+        return Fault(path, "declared", f"{producer} gives {self.found}, but {name} is declared {self.stated}")
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Declarations:
     def _read_name(self, text: str) -> Dim:
         if text in self.input_symbols:
             return self.sizes.get(text, symbol(text))
-        if GENERATED_NAME.search(text) or (PLACEHOLDER.fullmatch(text) and not self.overrule):
+        if GENERATED_NAME.search(text) or (PLACEHOLDER.search(text) and not self.overrule):
             return UNKNOWN
         # Only our own spelling counts as a formula: to others, "batch-size" is a name.
         dim = parse_dim(text)

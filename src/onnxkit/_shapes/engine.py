@@ -2,44 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnxkit._graph import FunctionKey, callee_key, function_key, opset_versions
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnxkit._shapes.boundary import Boundary
 from onnxkit._shapes.conflicts import report_conflicts
-from onnxkit._shapes.constants import read_constant, read_sparse
 from onnxkit._shapes.declarations import Conflict, Declarations
 from onnxkit._shapes.faults import BadSignature, RecursiveCall
-from onnxkit._shapes.merging import type_only
 from onnxkit._shapes.node import Symbols
+from onnxkit._shapes.options import Options
 from onnxkit._shapes.results import TypedScope, Values
 from onnxkit._shapes.values import NOTHING, OMITTED, Value
 from onnxkit._shapes.visit import Visit
 from onnxkit._wire import rows
 from onnxkit._wording import counted
 
-if TYPE_CHECKING:
-    from onnxkit._storage import StrPath
-
 # Beyond these, outputs stay unknown: a few functions that each call the next twice never end.
 _MAX_DEPTH = 80
 _MAX_NODES_IN_CALLS = 2_000_000
 _MAX_ATTRIBUTE_KEY = 1024
-
-
-@dataclass(frozen=True)
-class Options:
-    """See `analyze`."""
-
-    use_declared: bool = True
-    as_onnx: bool = False
-    check_types: bool = True
-    constant_defaults: bool = True
-    model_path: StrPath | None = None
-    sizes: Mapping[str, int] = field(default_factory=dict)
-    skip: Collection[str] = ()
 
 
 @dataclass
@@ -51,6 +35,8 @@ class Imports:
 
 
 class Engine:
+    """One run of inference, with the memos that make it fast."""
+
     def __init__(self, options: Options, functions: Sequence[FunctionProto] = ()) -> None:
         self.options = options
         self.declarations = Declarations(options.sizes, overrule=options.as_onnx)
@@ -63,11 +49,6 @@ class Engine:
         self._open_calls: list[FunctionKey] = []
         self._nodes_in_calls = 0
         self.depth = 0
-        self._skipped: dict[str, set[int]] = {}
-        for path in options.skip:
-            if path.endswith("]"):
-                owner, _, index = path[:-1].rpartition("[")
-                self._skipped.setdefault(owner, set()).add(int(index))
 
     def imports(self, versions: Mapping[str, int]) -> Imports:
         return self._imports.setdefault(frozenset(versions.items()), Imports(versions))
@@ -82,77 +63,12 @@ class Engine:
         carried: bool = False,
     ) -> TypedScope:
         """Fill a graph's scope. Inputs `carried` round a loop may outgrow their declared shapes."""
-        self._bind_initializers(scope, graph)
-        self._bind_inputs(scope, inputs, carried)
-        stated: dict[str, list[Value]] = {}
-        for field_name in ("output", "value_info") if self.options.use_declared else ():
-            for index, name, declared in self._declared(scope, field_name):
-                if name in scope.values:
-                    self._meet(scope, name, scope[name], declared, f"{field_name}[{index}]")
-                elif carried and declared.kind == "sequence":
-                    stated.setdefault(name, []).append(type_only(declared))
-                elif declared.kind != "unknown":
-                    stated.setdefault(name, []).append(declared)
-        self._walk(scope, imports, stated)
-        for index, (name,) in enumerate(rows(graph.output, "name")):
-            value = scope[name]
-            if name in stated and name not in scope.values:  # It comes straight from an outer scope.
-                value, conflict = self.declarations.merge(name, value, stated[name][0])
-                if conflict:
-                    scope.faults.append(conflict.fault(f"{scope.path}.output[{index}]", "is"))
-            scope.outputs.append(value)
+        boundary = Boundary(scope, graph, self.options, self.declarations)
+        boundary.bind_initializers()
+        boundary.bind_inputs(inputs, carried)
+        self._walk(scope, imports, boundary.read_declarations(carried))
+        boundary.collect_outputs()
         return scope
-
-    def skipped(self, scope: TypedScope, field_name: str) -> Container[int]:
-        return self._skipped.get(f"{scope.path}.{field_name}", ())
-
-    def _declared(self, scope: TypedScope, field_name: str) -> Iterator[tuple[int, str, Value]]:
-        skipped = self.skipped(scope, field_name)
-        entries = self.declarations.read(getattr(scope.body, field_name), named=scope.attributes is None)
-        for index, (name, declared) in enumerate(entries):
-            yield index, name, NOTHING if index in skipped else declared
-
-    def _meet(self, scope: TypedScope, name: str, value: Value, declared: Value, place: str) -> None:
-        scope.values[name], conflict = self.declarations.merge(name, value, declared)
-        if conflict:
-            scope.faults.append(conflict.fault(f"{scope.path}.{place}", "is"))
-
-    def _bind_initializers(self, scope: TypedScope, graph: GraphProto) -> None:
-        skipped = self.skipped(scope, "initializer")
-        for index, tensor in enumerate(graph.initializer):
-            scope.values[tensor.name] = (
-                NOTHING if index in skipped else read_constant(tensor, self.options.model_path)
-            )
-        skipped = self.skipped(scope, "sparse_initializer")
-        for index, sparse in enumerate(graph.sparse_initializer):
-            scope.values[sparse.values.name] = NOTHING if index in skipped else read_sparse(sparse)
-
-    def _bind_inputs(self, scope: TypedScope, inputs: Sequence[Value], carried: bool) -> None:
-        for index, name, declared in self._declared(scope, "input"):
-            if index >= len(inputs):
-                scope.values.setdefault(name, declared)
-            elif scope.values.outer is None:
-                self._bind_model_input(scope, index, name, inputs[index])
-            elif not self.options.use_declared:
-                scope.values[name] = inputs[index]
-            else:
-                is_free = carried and inputs[index].kind != "unknown"
-                self._meet(
-                    scope,
-                    name,
-                    inputs[index],
-                    type_only(declared) if is_free else declared,
-                    f"input[{index}]",
-                )
-
-    def _bind_model_input(self, scope: TypedScope, index: int, name: str, value: Value) -> None:
-        if index in self.skipped(scope, "input"):
-            value = NOTHING
-        if name in scope.values:
-            self._meet(scope, name, scope[name], value, f"input[{index}]")
-        # Unless it is constant, the initializer is only a default, and tells nothing of what is fed.
-        if name not in scope.values or not (self.options.constant_defaults or value.kind == "unknown"):
-            scope.values[name] = value
 
     def _walk(self, scope: TypedScope, imports: Imports, stated: Mapping[str, list[Value]]) -> None:
         values, memo = scope.values, imports.memo
@@ -160,7 +76,7 @@ class Engine:
         # Outputs with new symbols are shared only by nodes that read the very same values.
         memo_by_name: dict[tuple[Any, ...], list[Value]] = {}
         conflicts: dict[int, list[Conflict]] = {}
-        skipped = self.skipped(scope, "node")
+        skipped = self.options.skipped(scope.path, "node")
         self.depth += 1
         nodes = rows(scope.body.node, "op_type", "domain", "attribute", "input", "output")
         for index, (op_type, domain, attributes, inputs, outputs) in enumerate(nodes):

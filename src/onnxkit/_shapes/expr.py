@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import keyword
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
@@ -138,9 +139,19 @@ def text_of(dim: Dim) -> str:
 
 
 def symbol(name: str) -> Dim:
-    """A named size, zero or more. In a formula, a name that Python cannot read is `dim('the name')`."""
-    plain = name.isidentifier() and not keyword.iskeyword(name) and name not in ("min", "max", "dim")
-    return from_atom(Atom(name if plain else f"dim({name!r})", "symbol", name=name))
+    """A named size, zero or more.
+
+    In a formula, a name that is itself one, as `past + 1` is, stands in brackets, and any other that
+    Python cannot read is `dim('the name')`.
+    """
+    words = re.split(r" [+-] |\*|//", name)
+    if len(words) > 1 and all(_is_variable(word) or re.fullmatch(r"[1-9][0-9]*", word) for word in words):
+        return from_atom(Atom(f"({name})", "symbol", name=name))
+    return from_atom(Atom(name if _is_variable(name) else f"dim({name!r})", "symbol", name=name))
+
+
+def _is_variable(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word) and word not in ("min", "max", "dim")
 
 
 @lru_cache(maxsize=4096)

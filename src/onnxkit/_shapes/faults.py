@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from onnxkit._proto import NodeProto
-from onnxkit._wording import printable, quoted
 from onnxkit.errors import InferenceError
 
 FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature", "import", "recursion"]
@@ -52,11 +50,3 @@ _KINDS: dict[type, FaultKind] = {TypeMismatch: "type", BadSignature: "signature"
 
 def kind_of(error: InferenceError) -> FaultKind:
     return _KINDS.get(type(error), "shape")
-
-
-def describe_node(node: NodeProto) -> str:
-    """`Add "/layer.0/Add"`. A node with no name goes by its first output."""
-    op_type = printable(node.op_type)
-    if node.name or not node.output:
-        return f"{op_type} {quoted(node.name)}"
-    return f"{op_type} for {quoted(node.output[0])}"

@@ -1,11 +1,12 @@
 """Ways to make one `Value` of two, and to weaken one."""
 
 from collections.abc import Callable, Set
+from typing import Any
 
-from onnxkit._shapes.expr import UNKNOWN, Dim, Expr
+from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbols_of
 from onnxkit._shapes.faults import TypeMismatch
 from onnxkit._shapes.scalars import Ratio
-from onnxkit._shapes.values import NOTHING, Value
+from onnxkit._shapes.values import Value
 from onnxkit.errors import InferenceError
 
 
@@ -78,16 +79,24 @@ def type_only(value: Value) -> Value:
     return Value(value.dtype, kind=value.kind, element=value.element and type_only(value.element))
 
 
+def map_dims(value: Value, change: Callable[[Dim], Dim]) -> Value:
+    """Apply a function to every expression in a value: in its shape, its contents and its items."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, Value):
+            return Value._make(map(changed, part))
+        if isinstance(part, Ratio):
+            return UNKNOWN if (top := change(part.top)) is UNKNOWN else Ratio(top, part.bottom)
+        if isinstance(part, tuple):
+            return tuple(map(changed, part))
+        return change(part) if isinstance(part, Expr) else part
+
+    result: Value = changed(value)
+    return value if result == value else result
+
+
 def forget(value: Value, names: Set[str]) -> Value:
     """Make unknown whatever depends on the named symbols."""
-
-    def weaken(item: object) -> object:
-        if isinstance(item, Value):
-            return forget(item, names)
-        dim = item.top if isinstance(item, Ratio) else item
-        return UNKNOWN if isinstance(dim, Expr) and not names.isdisjoint(dim.symbols) else item
-
-    if not names or value is NOTHING:
-        return value
-    fields = (tuple(map(weaken, field)) if type(field) is tuple else weaken(field) for field in value)
-    return Value._make(fields)
+    return (
+        map_dims(value, lambda dim: dim if names.isdisjoint(symbols_of(dim)) else UNKNOWN) if names else value
+    )

@@ -19,15 +19,18 @@ from onnxkit._proto import (
     SparseTensorProto,
     TensorProto,
     TypeProto,
+    require_message,
 )
 from onnxkit._shapes.analysis import analyze
 from onnxkit._shapes.annotating import annotate
 from onnxkit._shapes.constants import read_constant, read_sparse
-from onnxkit._shapes.engine import Engine, Options
+from onnxkit._shapes.engine import Engine
 from onnxkit._shapes.faults import Fault
+from onnxkit._shapes.options import Options
+from onnxkit._shapes.placeholders import use_placeholders, without_placeholders
 from onnxkit._shapes.results import Analysis, TypedScope, Values
 from onnxkit._shapes.type_protos import is_writable, to_type_proto
-from onnxkit._shapes.values import NOTHING, OMITTED
+from onnxkit._shapes.values import NOTHING, OMITTED, Value
 from onnxkit._shapes.visit import Visit
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError, InferenceError, ValidationError
@@ -58,12 +61,11 @@ def infer_shapes(
             result = ModelProto.FromString(model)
         except DecodeError as error:
             raise _BadBytesError(str(error)) from None
-    elif isinstance(model, ModelProto):
-        result = copy.copy(model)
+    elif isinstance(model, str | os.PathLike):
+        raise TypeError("Expected a model, found a path. For a file, use infer_shapes_path.")
     else:
-        raise TypeError(
-            f"Expected a ModelProto or bytes, found {type(model).__name__}. See infer_shapes_path."
-        )
+        require_message(model, ModelProto)
+        result = copy.copy(model)
     _infer_in_place(result, None, check_type, strict_mode)
     return result
 
@@ -104,6 +106,7 @@ def _infer_in_place(
     _raise_for(filter(is_fatal, analysis.faults))
     if strict:
         _require_typed_sources(model.graph, analysis.graph)
+    use_placeholders(analysis, model)
     annotate(analysis)
 
 
@@ -136,6 +139,7 @@ def infer_node_outputs(
 
     Raises `ValidationError` if the node does not fit the schema, and `InferenceError` for other faults.
     """
+    require_message(node, NodeProto)
     engine = Engine(Options(as_onnx=True))
     scope = TypedScope(GraphProto(), "graph", Values())
     for name in dict.fromkeys([*filter(None, node.input), *input_types]):
@@ -149,15 +153,18 @@ def infer_node_outputs(
     outputs = visit.outputs([scope[name] if name else OMITTED for name in node.input], schema._schema)
     for fault in scope.faults:
         if fault.kind in ("type", "signature"):
-            raise ValidationError(f"{fault.message}.")
+            error = ValidationError(f"{fault.message}.")
+            error.code = "node-schema-mismatch"
+            raise error
     _raise_for(Analysis(scope).faults)
-    return {name: to_type_proto(value) for name, value in zip(node.output, outputs, strict=True) if name}
+    return {name: proto for name, proto in zip(node.output, _types(engine, outputs), strict=True) if name}
 
 
 def infer_function_output_types(
     function: FunctionProto, input_types: Sequence[TypeProto], attributes: Sequence[AttributeProto]
 ) -> list[TypeProto]:
     """The types of a function's outputs. An empty `TypeProto` stands for an input that is left out."""
+    require_message(function, FunctionProto)
     _require_plausible_imports(function)
     engine = Engine(Options(as_onnx=True))
     inputs = [engine.declarations.read_input(proto) for proto in input_types]
@@ -167,7 +174,12 @@ def infer_function_output_types(
     if scope is None:
         return [TypeProto() for _ in function.output]
     _raise_for(Analysis(scope).faults)
-    return list(map(to_type_proto, scope.outputs))
+    return _types(engine, scope.outputs)
+
+
+def _types(engine: Engine, values: Sequence[Value]) -> list[TypeProto]:
+    new_symbols = frozenset(engine.symbols.generated)
+    return [to_type_proto(without_placeholders(value, new_symbols)) for value in values]
 
 
 def _raise_for(faults: Iterable[Fault]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from onnxkit._graph import Body
 from onnxkit._proto import AttributeProto
@@ -57,6 +57,13 @@ class TypedScope:
             seen.update(fresh)
             pending += reversed(fresh)
 
+    def map_values(self, change: Callable[[Value], Value]) -> None:
+        """Replace every value, here and below."""
+        change = cache(change)
+        for scope in self.walk():
+            scope.values.update(zip(scope.values, map(change, scope.values.values()), strict=True))
+            scope.outputs = list(map(change, scope.outputs))
+
 
 @dataclass
 class Analysis:
@@ -64,6 +71,8 @@ class Analysis:
     """The main graph."""
     input_symbols: frozenset[str] = frozenset()
     """The names of the inputs' dimensions."""
+    new_symbols: frozenset[str] = frozenset()
+    """The names that were made up for sizes that depend on data."""
 
     @cached_property
     def faults(self) -> list[Fault]:

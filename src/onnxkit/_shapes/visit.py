@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnxkit._builders import get_attribute_value
-from onnxkit._graph import canonical_domain
+from onnxkit._graph import canonical_domain, describe_node
 from onnxkit._operators import Schema, find_schema, schema_history
 from onnxkit._proto import (
     AttributeProto,
@@ -20,7 +20,7 @@ from onnxkit._proto import (
 from onnxkit._shapes.applying import Application
 from onnxkit._shapes.constants import read_constant, read_sparse
 from onnxkit._shapes.context import schema_rule
-from onnxkit._shapes.faults import BadSignature, Fault, FaultKind, describe_node, kind_of
+from onnxkit._shapes.faults import BadSignature, Fault, FaultKind, kind_of
 from onnxkit._shapes.node import Node
 from onnxkit._shapes.registry import find_rule
 from onnxkit._shapes.results import TypedScope, Values

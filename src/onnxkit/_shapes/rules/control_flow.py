@@ -87,7 +87,7 @@ def scan(
     count = len(inputs) - num_scan_inputs
     require(
         0 <= count < len(inputs),
-        f"num_scan_inputs is {num_scan_inputs}, with {counted(len(inputs), 'input')}",
+        f"cannot scan {num_scan_inputs} of {counted(len(inputs), 'input')}",
     )
     require(node.output_count >= count, f"carries {counted(count, 'value')}, and has fewer outputs")
     _require_arity(body, "body", len(inputs), node.output_count)

@@ -13,7 +13,6 @@ from onnxkit._shapes.rules import (
     Node,
     Shape,
     Value,
-    agree,
     at_most,
     ceil_div,
     differ,
@@ -112,7 +111,8 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int, node: Nod
     if depth.dims is not None:
         single = depth.rank <= 1 and not differ(depth.size, 1)
         require(single, f"expected a depth of one element, found {format_shape(depth.dims)}")
-    agree(shape_of_rank(values, 1, "values")[0], 2, "the number of values and 2")
+    [count] = shape_of_rank(values, 1, "values")
+    require(not differ(count, 2), f"expected 2 values, found {count}")
     at = normal_axis(axis, indices.rank + 1)
     classes = node.or_new_symbol(scalars.stored(node, depth.item, TensorProto.INT64))
     return (*indices.shape[:at], classes, *indices.shape[at:])

@@ -48,7 +48,9 @@ def gather_elements(x: Value, indices: Value, *, axis: int) -> Value:
 @rule("GatherND")
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape | None:
     *outer, depth = shape_of_min_rank(indices, 1, "indices")
-    require(0 <= batch_dims < min(x.rank, indices.rank), f"batch_dims {batch_dims} is out of range")
+    require(
+        0 <= batch_dims < min(x.rank, indices.rank), f"has batch_dims {batch_dims}, which is out of range"
+    )
     if not isinstance(depth, int):
         return None
     complaint = f"cannot index {depth} axes of {format_shape(x.shape[batch_dims:])}"
@@ -91,7 +93,7 @@ def _updated(x: Value, indices: Value, updates: Value, reduction: str) -> Value:
 
 def _positions(indices: tuple[int, ...], size: int) -> list[int]:
     for index in indices:
-        require(-size <= index < size, f"index {index} is out of range for a size of {size}")
+        require(-size <= index < size, f"has index {index}, which is out of range for a size of {size}")
     return [index % size for index in indices]
 
 

@@ -90,7 +90,7 @@ def _remaining_size(x: Value, others: list[Dim], copied: list[int], complaint: s
 def flatten(x: Value, *, axis: int) -> Value:
     if x.dims is None:
         return Value(dims=(1 if axis == 0 else UNKNOWN, UNKNOWN))
-    require(-x.rank <= axis <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    require(-x.rank <= axis <= x.rank, f"has axis {axis}, which is out of range for rank {x.rank}")
     return _reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
@@ -124,10 +124,10 @@ def unsqueeze(x: Value, axes: Value) -> Value:
 
 @rule("Transpose")
 def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Value:
-    order = tuple(reversed(range(x.rank))) if perm is None else perm
+    order = perm or tuple(reversed(range(x.rank)))
     shape = (UNKNOWN,) * len(order) if x.dims is None else x.dims
     is_permutation = sorted(order) == list(range(len(shape)))
-    require(is_permutation, f"perm {list(order)} is not an order of the axes of {format_shape(shape)}")
+    require(is_permutation, f"cannot put the axes of {format_shape(shape)} in the order {list(order)}")
     return holding(Value(dims=tuple(shape[axis] for axis in order)), lambda: select(x, {}, order), x)
 
 

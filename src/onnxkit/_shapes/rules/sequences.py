@@ -51,7 +51,7 @@ def _place(sequence: Value, position: Value | None, *, past_end: bool = False) -
     index = count - 1 + past_end if position is None else position.item
     if not isinstance(index, int):
         return None
-    require(-count <= index < count + past_end, f"position {index} is out of range for a sequence of {count}")
+    require(-count <= index < count + past_end, f"has no position {index} in a sequence of {count}")
     return index + count if index < 0 else index
 
 
