@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,10 @@ from onnxkit._editing.opsets.site import Site
 from onnxkit._operators import Schema, find_schema
 from onnxkit._proto import AttributeProto, TensorProto
 from onnxkit._shapes import Dim, Value
+from onnxkit._tensors import DTYPES
 from onnxkit._wording import quoted
+
+_FLOAT16_OVERFLOW = 65520
 
 
 class Refusal(Exception):
@@ -166,6 +170,10 @@ class Draft:
         return self.site.constant(role, TensorProto.INT64, [len(numbers)], numbers)
 
     def scalar(self, role: str, number: float, dtype: int = TensorProto.INT64) -> str:
+        if dtype not in DTYPES or dtype == TensorProto.STRING:
+            raise Refusal("its input does not hold numbers")
+        if dtype == TensorProto.FLOAT16 and abs(number) >= _FLOAT16_OVERFLOW:
+            number = math.copysign(math.inf, number)  # NumPy would do the same, with a warning.
         return self.site.constant(role, dtype, [], [number])
 
     def scalar_like(self, role: str, number: float, index: int = 0) -> str:

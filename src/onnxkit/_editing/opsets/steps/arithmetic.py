@@ -27,6 +27,8 @@ def is_floating(dtype: int) -> bool:
 
 def take_like_input(node: Draft, name: str) -> str:
     """Remove a float attribute, and return it as a scalar of the first input's type."""
+    if node.value().dtype and not is_floating(node.dtype()):
+        raise Refusal(f"its {name} is a float, and its input is not")
     if node.is_always_passed(name):
         return node.cast_like(take_as_tensor(node, name))
     return node.scalar_like(name, node.pop(name))

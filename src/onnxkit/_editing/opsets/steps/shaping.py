@@ -185,7 +185,8 @@ def _reshape_down(node: Draft) -> None:
     """Without `allowzero` a 0 copies the input's size, which is no change if that is the same size."""
     if node.choices("allowzero") == [0]:
         return
-    sizes, dims = node.value(1).data, node.value(0).dims or ()
+    shape, dims = node.value(1), node.value(0).dims or ()
+    sizes = shape.data if shape.dtype == TensorProto.INT64 else None
     doubtful = sizes is None or any(
         size is UNKNOWN or (lowest(size) < 1 and dims[axis : axis + 1] != (size,))
         for axis, size in enumerate(sizes)

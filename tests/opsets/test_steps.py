@@ -1,0 +1,325 @@
+"""Each change of meaning, on the inputs that would show it."""
+
+import numpy as np
+import onnx.reference
+import pytest
+from support.opsets import assert_same, check, converted, op_types, parse, random_feeds, run
+
+from onnxkit.helper import get_node_attr_value
+from onnxkit.version_converter import ConvertError, convert_version
+
+IMAGE = "(float[1,2,5,6] x) => (float[a,b,c,d] y)"
+CUBE = "(float[2,3,4] x) => (float[a,b,c] y)"
+PADDED_POOL = "{y = MaxPool<kernel_shape=[2], strides=[2], pads=[1,1], ceil_mode=1>(x)}"
+SCAN_BODY = """
+    body = step (float[2] sum, float[2] item) => (float[2] next, float[2] out) {
+        next = Add(sum, item)
+        out = Neg(next)
+    }
+"""
+
+# The opset, the target, the graph, and the operators of the result.
+CONVERSIONS = [
+    (11, 13, CUBE + "{y = Softmax(x)}", "Shape Flatten Softmax Reshape"),
+    (9, 21, CUBE + "{y = LogSoftmax<axis=0>(x)}", "Shape Flatten LogSoftmax Reshape"),
+    (
+        11,
+        14,
+        "(float[2,0,4] x) => (float[2,0,4] y) {y = Softmax<axis=0>(x)}",
+        "Shape Flatten Softmax Reshape",
+    ),
+    (11, 13, CUBE + "{y = Hardmax<axis=2>(x)}", "Hardmax"),
+    (7, 13, "(float[n,9,1,1] x) => (float[n,9,1,1] y) {y = Softmax(x)}", "Softmax"),
+    (13, 7, CUBE + "{y = Softmax(x)}", "Softmax"),
+    (13, 12, CUBE + "{y = Softmax<axis=1>(x)}", "Transpose Softmax Transpose"),
+    (13, 9, CUBE + "{y = Hardmax<axis=-3>(x)}", "Transpose Hardmax Transpose"),
+    (11, 10, CUBE + "{y = Concat<axis=-1>(x, x)}", "Concat"),
+    (11, 10, "(float[2,3] x) => (float[2,1,3,1] y) {y = Unsqueeze<axes=[-1,1]>(x)}", "Unsqueeze"),
+    (18, 7, CUBE + "<int64[1] k = {-1}> {y = ReduceMean(x, k)}", "ReduceMean"),
+    (18, 17, CUBE + "<int64[0] k = {}> {y = ReduceMax(x, k)}", "ReduceMax"),
+    (13, 10, CUBE + "<int64[2] i = {-1, 0}> {y = Gather<axis=1>(x, i)}", "Gather"),
+    (
+        13,
+        7,
+        "(float[n,3] x) => (float[3] y) <int64 i = {-2}> {y = Gather(x, i)}",
+        "Shape Gather Cast Less Cast Mul Add Gather",
+    ),
+    (9, 21, CUBE + "{y = Clip<min=-1.0>(x)}", "Clip"),
+    (11, 10, CUBE + "<float top = {1.5}> {y = Clip(x, , top)}", "Clip"),
+    (11, 10, "(float[9] x, float low, float top) => (float[9] y) {y = Clip(x, low, top)}", "Max Min"),
+    (10, 11, CUBE + "{y = Pad<pads=[0,1,0,0,0,2], value=1.5>(x)}", "Pad"),
+    (18, 7, CUBE + "<int64[2] p = {1,2}, float v = {7}, int64[1] k = {-2}> {y = Pad(x, p, v, k)}", "Pad"),
+    (9, 13, CUBE + "{y = Slice<starts=[1], ends=[3], axes=[2]>(x)}", "Slice"),
+    (
+        13,
+        9,
+        CUBE + "<int64[1] s = {1}, int64[1] e = {3}, int64[1] k = {-1}> {y = Slice(x, s, e, k, s)}",
+        "Slice",
+    ),
+    (7, 24, CUBE + "{y, i = TopK<k=2>(x)}", "TopK"),
+    (7, 10, IMAGE + '{y = Upsample<mode="linear", scales=[1.0,1.0,2.0,1.5]>(x)}', "Resize"),
+    (7, 19, IMAGE + "{y = Upsample<scales=[1.0,1.0,1.7,1.5]>(x)}", "Resize"),
+    (10, 11, IMAGE + '<float[4] s = {1,1,0.6,1.5}> {y = Resize<mode="linear">(x, s)}', "Resize"),
+    (10, 13, IMAGE + "<float[4] s = {1,1,0.6,0.7}> {y = Resize(x, s)}", "Resize"),
+    (10, 13, IMAGE + "<float[4] s = {1,1,0.6,1.7}> {y = Resize(x, s)}", "Min Resize Max Resize"),
+    (
+        19,
+        7,
+        IMAGE
+        + """<int64[4] s = {1,2,10,18}> {
+            y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , , s)
+        }""",
+        "Upsample",
+    ),
+    (18, 11, IMAGE + "<float[1] s = {1.5}> {y = Resize<axes=[-1]>(x, , s)}", "Resize"),
+    (18, 13, IMAGE + "<int64[1] s = {9}> {y = Resize<axes=[2]>(x, , , s)}", "Shape ScatterElements Resize"),
+    (
+        10,
+        16,
+        IMAGE + "<float[1,4] r = {0,1,3,4}, int64[1] i = {0}> {y = RoiAlign<output_width=2>(x, r, i)}",
+        "RoiAlign",
+    ),
+    (
+        16,
+        20,
+        '(float[1,1,4,4] x, float[1,2,2,2] g) => (float[1,1,2,2] y) {y = GridSample<mode="bicubic">(x, g)}',
+        "GridSample",
+    ),
+    (17, 20, "(float[1,4,8,1] x) => (float[1,4,8,2] y) {y = DFT(x)}", "DFT"),
+    (20, 17, "(float[1,4,8,1] x) => (float[1,4,8,2] y) {y = DFT(x)}", "DFT"),
+    (11, 18, CUBE + "{y, z = Split<axis=2>(x)}", "Split"),
+    (18, 7, CUBE + "{z, y = Split<axis=1, num_outputs=2>(x)}", "Split"),
+    (
+        18,
+        13,
+        "(float[n] x) => (float[a] y, float[b] z) {y, w, z = Split<num_outputs=3>(x)}",
+        "Shape Gather Add Div Mul Mul Add Split",
+    ),
+    (
+        12,
+        22,
+        "(float[1,1,h,w] x) => (float[1,1,a,b] y) "
+        "{y = MaxPool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)}",
+        "MaxPool",
+    ),
+    (
+        22,
+        8,
+        "(float[1,1,5] x) => (float[1,1,3] y)" + PADDED_POOL,
+        "MaxPool",
+    ),
+    (7, 22, CUBE + "{y, mask = Dropout<ratio=0.2>(x)}", "Dropout"),
+    (13, 9, "(float[4] x) => (bool[4] mask) {y, mask = Dropout(x)}", "Shape ConstantOfShape Dropout"),
+    (
+        14,
+        13,
+        "(float[n,6] x) => (float[a,b] y) <int64[2] s = {-1,3}> {y = Reshape<allowzero=1>(x, s)}",
+        "Reshape",
+    ),
+    (
+        14,
+        13,
+        "(float[n,6] x) => (float[a,b] y) {s = Shape(x) y = Reshape<allowzero=1>(x, s)}",
+        "Shape Reshape",
+    ),
+    (15, 9, "(float[2,n,4] x) => (int64[1] y) {y = Shape<start=1, end=-1>(x)}", "Shape Slice"),
+    (13, 11, CUBE + "<int64 two = {2}> {y = Pow(x, two)}", "Pow"),
+    (13, 7, "(float[2,3] x) => (float[2,2] y) {y = Gemm<transB=1>(x, x)}", "Gemm"),
+    (13, 8, "(float[2,3] x) => (float[6] y) {s = Constant<value_ints=[6]>() y = Reshape(x, s)}", "Reshape"),
+    (
+        8,
+        16,
+        "(float[1,2] s, float[1,3,2] x) => (float[1,2] y, float[1,3,2] z) {"
+        f"y, z = Scan<num_scan_inputs=1, directions=[1], {SCAN_BODY}>(, s, x)}}",
+        "Squeeze Squeeze Scan Unsqueeze Unsqueeze",
+    ),
+    (
+        16,
+        8,
+        "(float[2] s, float[3,2] x) => (float[2] y, float[3,2] z) {"
+        f"y, z = Scan<num_scan_inputs=1, {SCAN_BODY}>(s, x)}}",
+        "Unsqueeze Unsqueeze Scan Squeeze Squeeze",
+    ),
+    (
+        11,
+        9,
+        "(float[2] s, float[2,3] x) => (float[2] y, float[2,3] z) {"
+        f"y, z = Scan<num_scan_inputs=1, scan_input_axes=[-1], scan_output_axes=[-1], {SCAN_BODY}>(s, x)}}",
+        "Scan",
+    ),
+    (
+        21,
+        19,
+        "(float[4] x) => (int8[4] y) <float s = {0.1}> {y = QuantizeLinear<output_dtype=3>(x, s)}",
+        "QuantizeLinear",
+    ),
+    (12, 9, "(int64[9] x, int64[9] z) => (bool[9] y) {y = GreaterOrEqual(x, z)}", "Greater Not"),
+    (20, 9, CUBE + "{y = Gelu(x)}", "Div Erf Add Mul Mul"),
+    (14, 7, CUBE + "{y = HardSwish(x)}", "HardSigmoid Mul"),
+    (
+        17,
+        7,
+        "(float[n,3,4] x, float[4] s, float[4] b) => (float[n,3,4] y) {y = LayerNormalization(x, s, b)}",
+        "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add",
+    ),
+    (
+        23,
+        18,
+        "(float16[2,4] x, float16[4] s) => (float16[2,4] y) {y = RMSNormalization(x, s)}",
+        "Cast Pow ReduceMean Add Sqrt Div Cast Mul",
+    ),
+]
+
+# The opset, the target, the graph, and a part of the reason.
+REFUSALS = [
+    (13, 12, "(float[1,3] x, int64[1] k) => (float[3] y) {y = Squeeze(x, k)}", '"k" is not known before'),
+    (13, 12, "(float[1,3] x, int64[1] k = {0}) => (float[3] y) {y = Squeeze(x, k)}", "also an input"),
+    (13, 12, "(float[] x) => (float[] y) {y = Softmax<axis=1>(x)}", 'rank of "x" is needed'),
+    (11, 13, CUBE + "{y = Softmax<axis=3>(x)}", "axis 3 is out of range for rank 3"),
+    (14, 13, "(int8[2] x) => (int8[2] y) {y = Add(x, x)}", r'"x" is tensor\(int8\)'),
+    (9, 13, "(int32[2] x) => (int32[2] y) {y = Erf(x)}", r'"x" is tensor\(int32\)'),
+    (15, 11, "(float[2] x, double[2] z) => (float[2] y) {y = Pow(x, z)}", "mixing"),
+    (13, 11, CUBE + "{y = ArgMax<select_last_index=1>(x)}", "select_last_index=1"),
+    (18, 17, CUBE + "{y = ReduceL1<noop_with_empty_axes=1>(x)}", "noop_with_empty_axes=1"),
+    (19, 18, CUBE + '<int64[6] p = {0,0,1,0,0,1}> {y = Pad<mode="wrap">(x, p)}', 'mode="wrap"'),
+    (
+        11,
+        10,
+        "(double[2] x) => (double[3] y) <int64[2] p = {0,1}, double v = {0.1}> {y = Pad(x, p, v)}",
+        "rounded",
+    ),
+    (13, 10, IMAGE + "<float[4] s = {1,1,2,2}> {y = Resize(x, , s)}", '"half_pixel"'),
+    (16, 15, IMAGE + "<float[1,4] r = {0,1,3,4}, int64[1] i = {0}> {y = RoiAlign(x, r, i)}", '"half_pixel"'),
+    (
+        14,
+        13,
+        "(float[0,6] x) => (float[6,0] y) <int64[2] s = {6,0}> {y = Reshape<allowzero=1>(x, s)}",
+        "allowzero",
+    ),
+    (
+        19,
+        22,
+        "(float[1,1,n] x) => (float[1,1,a] y)" + PADDED_POOL,
+        "last window",
+    ),
+    (8, 7, "(float[2] x, float[1] z) => (float[2] y) {y = Max(x, z)}", "broadcasting"),
+    (
+        8,
+        9,
+        "(float[4,2] s, float[4,3,2] x) => (float[4,2] y)"
+        f"{{y, z = Scan<num_scan_inputs=1, {SCAN_BODY}>(, s, x)}}",
+        "batch",
+    ),
+    (13, 10, "(float[2,3] x, float[3] s) => (uint8[2,3] y) {y = QuantizeLinear(x, s)}", "each slice"),
+    (23, 24, "(float[2] x) => (float8e4m3fnuz[2] y) {y = Cast<to=18>(x)}", "infinity"),
+    (28, 27, "(float[2] x) => (float[2] y) {y = Mod(x, x)}", "fmod=0"),
+    (29, 28, "(int64 n) => (float[a] y) {y = HammingWindow(n)}", "alpha=0.54"),
+    (12, 10, "(float[2] x) => (bool[2] y) {y = LessOrEqual(x, x)}", "would need a node of Equal"),
+    (12, 11, CUBE + '{y = Einsum<equation="ijk->ijk">(x)}', "Einsum came with opset 12"),
+    (12, 13, CUBE + "{y = Frobnicate(x)}", "opset 12 has no such operator"),
+    (11, 13, CUBE + "{y = Unsqueeze(x)}", "attribute axes is missing"),
+    (11, 13, CUBE + "{y = Softmax<axis=1.0>(x)}", "must be INT"),
+    (11, 13, CUBE + "{y = Softmax()}", "0 inputs"),
+    (9, 11, "(int32[2] x) => (int32[2] y) {y = Clip(x)}", "its input is not"),
+    (18, 17, '() => (bool y) {y = OptionalHasElement("")}', "without its input"),
+    (1, 7, CUBE + '{y = Cast<to="FLOAT">(x)}', "redefined at opset 6"),
+]
+
+
+@pytest.mark.parametrize(("source", "target", "graph", "expected"), CONVERSIONS)
+def test_the_values_stay_the_same(source, target, graph, expected):
+    result = converted(parse(source, graph), target)
+    assert op_types(result.graph) == expected.split()
+
+
+@pytest.mark.parametrize(("source", "target", "graph", "reason"), REFUSALS)
+def test_what_cannot_keep_its_meaning_is_refused(source, target, graph, reason):
+    with pytest.raises(ConvertError, match=reason):
+        convert_version(parse(source, graph), target)
+
+
+def test_old_opsets_get_no_negative_axes_or_indices():
+    """onnxruntime takes them at every opset, so running the model would not show them."""
+    graph = """(float[2,3,4] x) => (float[a,b,c,d] y) <int64[1] i = {-1}> {
+        g = Gather<axis=1>(x, i)
+        c = Concat<axis=-2>(g, g)
+        y = Unsqueeze<axes=[-1]>(c)
+    }"""
+    result = converted(parse(11, graph), 10).graph
+    assert [list(tensor.int64_data) for tensor in result.initializer] == [[2]]
+    assert get_node_attr_value(result.node[1], "axis") == 1
+    assert get_node_attr_value(result.node[2], "axes") == [3]
+
+
+def test_comparisons_stay_false_for_nan():
+    model = parse(16, "(float[3] x, float[3] z) => (bool[3] y) {y = GreaterOrEqual(x, z)}")
+    converted(model, 11, x=[np.nan, 1, 2], z=[1, 1, 3])
+
+
+def test_clip_of_doubles_keeps_the_bounds_of_its_version():
+    old = convert_version(parse(9, "(double[2] x) => (double[2] y) {y = Clip<min=0.0>(x)}"), 13)
+    assert [tensor.double_data[0] for tensor in old.graph.initializer] == [0, np.finfo(np.float32).max]
+    new = convert_version(parse(13, "(double[2] x) => (double[2] y) <double z = {0}> {y = Clip(x, z)}"), 9)
+    assert get_node_attr_value(new.graph.node[0], "max") == np.inf
+
+
+@pytest.mark.parametrize(("source", "target", "mask"), [(7, 10, "float"), (10, 7, "bool")])
+def test_a_mask_that_is_read_keeps_its_type(source, target, mask):
+    result = converted(parse(source, f"(float[4] x) => ({mask}[4] mask) {{y, mask = Dropout(x)}}"), target)
+    assert op_types(result.graph) == ["Dropout", "Cast"]
+
+
+def test_batch_normalization_stays_in_training():
+    graph = """(float[4,2,3] x, float[2] s, float[2] b, float[2] m) => (float[4,2,3] y, float[2] mean)
+        <float[2] v = {1, 2}> {y, mean, var, saved_mean, saved_var = BatchNormalization(x, s, b, m, v)}"""
+    newer = converted(parse(9, graph), 15)
+    assert get_node_attr_value(newer.graph.node[0], "training_mode") == 1
+    assert len(converted(newer, 9).graph.node[0].output) == 5
+
+
+@pytest.mark.parametrize("target", [11, 21])
+def test_group_normalization_of_opset_18_scales_each_group(target):
+    graph = """(float[2,6,3] x, float[2] s, float[2] b) => (float[2,6,3] y) {
+        y = GroupNormalization<num_groups=2>(x, s, b)
+    }"""
+    converted(parse(18, graph), target)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "graph"),
+    [
+        (17, 29, "() => (float[8] y) <int64 n = {8}> {y = HammingWindow(n)}"),
+        (
+            29,
+            13,
+            "(float[2,4,3] x, float[5,4] w, float[5] c) => (float[2,3,5] y) {"
+            "y = Gemm<transA=1, transB=1, alpha=2.0, beta=0.5>(x, w, c)}",
+        ),
+        (29, 9, CUBE + "{y = MeanVarianceNormalization<axes=[-1], epsilon=0.5>(x)}"),
+    ],
+)
+def test_the_newest_opset_against_the_reference(source, target, graph):
+    """onnxruntime does not run opset 29."""
+    model = parse(source, graph)
+    result = convert_version(model, target)
+    check(result)
+    feeds = random_feeds(model)
+    before, after = (
+        onnx.reference.ReferenceEvaluator(item.SerializeToString()).run(None, feeds)
+        for item in (model, result)
+    )
+    assert_same(after, before)
+
+
+def test_a_model_from_before_opset_7_can_go_up():
+    graph = """(float[2,3,4] x, float[3] b) => (float[2,24] y) {
+        sum = Add<broadcast=1, axis=1, consumed_inputs=[0,0]>(x, b)
+        twice = Concat(sum, sum)
+        y = Reshape<shape=[2,24]>(twice)
+    }"""
+    model = parse(3, graph, ir_version=3)
+    result = convert_version(model, 13)
+    check(result)
+    feeds = random_feeds(model)
+    total = feeds["x"] + feeds["b"][:, None]
+    assert_same(run(result, feeds), [np.concatenate([total, total], 1).reshape(2, 24)])
