@@ -56,7 +56,7 @@ def test_version_constants():
 def test_protobuf_text_and_json_modules_take_our_messages(operator_cases):
     for case in operator_cases[::25]:
         ours, theirs = onnxkit.ModelProto.FromString(case.model), onnx.ModelProto.FromString(case.model)
-        assert str(ours) == str(theirs)
+        assert (str(ours), repr(ours)) == (str(theirs), repr(theirs))
         text, json = text_format.MessageToString(ours), json_format.MessageToJson(ours)
         assert (text, json) == (text_format.MessageToString(theirs), json_format.MessageToJson(theirs))
         expected = text_format.Parse(text, onnx.ModelProto()).SerializeToString()
@@ -68,7 +68,7 @@ def test_protobuf_text_and_json_modules_take_our_messages(operator_cases):
 def test_repr_is_short_at_any_size():
     tensor = onnxkit.TensorProto(name="w" * 5000, dims=[10**6], raw_data=bytes(10**6))
     model = onnxkit.ModelProto(ir_version=10, graph={"initializer": [tensor] * 100})
-    assert repr(model) == "ModelProto(ir_version=10, graph=GraphProto(initializer=<100 items>))"
+    assert repr(model) == "ModelProto(ir_version=10, graph=GraphProto('', initializer=<100 initializers>))"
     assert "raw_data=<1,000,000 bytes>" in repr(tensor) and len(repr(tensor)) < 200
     assert repr(onnxkit.NodeProto(name="a")) == repr(onnx.NodeProto(name="a"))
 

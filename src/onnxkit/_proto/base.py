@@ -1,10 +1,10 @@
 """The base of the message classes: the parts of protobuf's API that need no speed."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from onnxkit import _wire
 from onnxkit._proto.lazy import LazyDescriptor, descriptors
+from onnxkit._proto.outline import is_always_outlined, outline
 from onnxkit.errors import OnnxkitError
 
 if TYPE_CHECKING:
@@ -75,26 +75,7 @@ class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
 
     def __repr__(self) -> str:
         """Textproto, as protobuf gives, for what is small and is not a graph; otherwise one line."""
-        is_container = "graph" in self._fields or "node" in self._fields
         try:
-            if not is_container and self.ByteSize() <= _REPR_BYTES:
-                return str(self)
-            return f"{type(self).__qualname__}({', '.join(_outline(self))})"
+            return outline(self) if is_always_outlined(self) or self.ByteSize() > _REPR_BYTES else str(self)
         except OnnxkitError as error:  # it is too deep, or its file has changed
             return f"<{type(self).__qualname__}: {error}>"
-
-
-def _outline(message: _wire.Message, levels: int = 2) -> Iterator[str]:
-    for field in _wire.present_fields(message):
-        if field.kind == "bytes" and not field.repeated:
-            yield f"{field.name}=<{len(_wire.view_bytes(message, field.name)):,} bytes>"
-            continue
-        value = getattr(message, field.name)
-        if field.repeated and (field.kind in ("message", "bytes") or len(value) > 8):
-            yield f"{field.name}=<{len(value):,} {'item' if len(value) == 1 else 'items'}>"
-        elif isinstance(value, _wire.Message):
-            inside = ", ".join(_outline(value, levels - 1)) if levels > 1 else "…"
-            yield f"{field.name}={type(value).__qualname__}({inside})"
-        else:
-            text = repr(value)
-            yield f"{field.name}={text if len(text) <= 80 else text[:79] + '…'}"

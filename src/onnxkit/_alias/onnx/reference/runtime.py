@@ -1,15 +1,18 @@
 """onnxruntime, with what it lacks beside the reference: untyped inputs, and the types of ml_dtypes."""
 
+import contextlib
 import copy
 import ctypes
+import functools
 import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnxkit._builders import make_sequence_type_proto, make_tensor_type_proto
-from onnxkit._graph import canonical_domain
-from onnxkit._operators import find_schema, min_ir_version
-from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+from onnxkit._builders import NEWEST_OPSET, make_node, make_sequence_type_proto, make_tensor_type_proto
+from onnxkit._editing.opsets import convert_opset
+from onnxkit._graph import opset_versions
+from onnxkit._operators import min_ir_version
+from onnxkit._proto import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 from onnxkit._tensors import (
     DTYPES,
     ElementType,
@@ -19,8 +22,9 @@ from onnxkit._tensors import (
     np,
     saturate_cast,
 )
-from onnxkit._wire import find_all
 from onnxkit.errors import MissingDependencyError
+
+_OLDEST_RUNTIME_OPSET = 21  # of the oldest onnxruntime that the `run` extra allows
 
 # As onnxruntime spells the types that it cannot hand to NumPy.
 _BEYOND_NUMPY = {f"tensor({row.proto_name.lower()})" for row in DTYPES.values() if row.module != "numpy"}
@@ -75,7 +79,7 @@ def _type_of(value: Any) -> TypeProto:
 def _fitted(
     original: ModelProto, outputs: Sequence[str], types: Mapping[str, TypeProto], constants: list[TensorProto]
 ) -> ModelProto:
-    """The model with just these inputs and outputs, in the oldest versions that mean the same."""
+    """The model with just these inputs and outputs, in versions that onnxruntime knows."""
     model = copy.copy(original)
     graph = model.graph
     declared = {value.name: value.type for value in graph.input if not value.type.HasField("tensor_type")}
@@ -88,20 +92,23 @@ def _fitted(
         for name, found in types.items()
     ]
     graph.output[:] = [ValueInfoProto(name=name) for name in outputs]
-    _lower_default_opset(model)
+    if opset_versions(model).get("", 0) > _newest_opset_of_runtime():
+        convert_opset(model, _newest_opset_of_runtime())
     model.ir_version = max(min_ir_version(model), 8)
     return model
 
 
-def _lower_default_opset(model: ModelProto) -> None:
-    """onnxruntime refuses an opset newer than itself, even where no operator of the model has changed."""
-    operators = {node.op_type for node in find_all(model, NodeProto) if not canonical_domain(node.domain)}
-    for imports in (model.opset_import, *(function.opset_import for function in model.functions)):
-        for opset in imports:
-            if not canonical_domain(opset.domain):
-                schemas = [find_schema(operator, opset.version, "") for operator in operators]
-                needed = [schema.since_version if schema else opset.version for schema in schemas]
-                opset.version = min(opset.version, max([7, *needed]))
+@functools.cache
+def _newest_opset_of_runtime() -> int:
+    """onnxruntime refuses an opset that is newer than itself, and has no call that says which."""
+    graph = GraphProto(
+        name="probe", node=[make_node("Constant", [], ["y"], value_int=0)], output=[{"name": "y"}]
+    )
+    for version in range(NEWEST_OPSET, _OLDEST_RUNTIME_OPSET, -1):
+        with contextlib.suppress(_onnxruntime().capi.onnxruntime_pybind11_state.Fail):
+            _open_session(ModelProto(ir_version=8, graph=graph, opset_import=[{"version": version}]))
+            return version
+    return _OLDEST_RUNTIME_OPSET
 
 
 def _take_last_cast(graph: GraphProto, output: ValueInfoProto) -> ElementType | None:
