@@ -1,6 +1,7 @@
 """Pairs the constants of two bodies whose nodes are paired, and compares them."""
 
 from collections.abc import Iterator
+from itertools import chain, product
 
 from onnxkit._proto import TensorProto
 from onnxkit._reports.diff.matching import Matching
@@ -25,7 +26,7 @@ def pair_weights(matching: Matching) -> None:
     for old, new in places:
         if old == new:
             matching.pair_values(old, new)
-    for old, new in places:
+    for old, new in chain(places, _past_lone_nodes(a, b, read)):
         if is_free(old, new) and are_same(a.constants[old], b.constants[new]):
             matching.pair_values(old, new)
     for name in a.constants.keys() & b.constants.keys():
@@ -45,6 +46,14 @@ def pair_weights(matching: Matching) -> None:
         matching.pair_values(old, new)
     for old, new in places:
         matching.pair_values(old, new)
+
+
+def _past_lone_nodes(a: Side, b: Side, read: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """The constants that would be in one place, were it not for nodes that were added or removed."""
+    for old, new in read:
+        if a.unmatched_producer(old) is not None or b.unmatched_producer(new) is not None:
+            olds = (name for name in a.sources(old) if name in a.constants)
+            yield from product(olds, (name for name in b.sources(new) if name in b.constants))
 
 
 def _quantized_pairs(
