@@ -117,7 +117,8 @@ def chain(length, body):
     main = f"g (float[2] x) => (float[2] y) {{ y = local.f{length}(x) }}"
     model = parse(main + " function f0 (x) => (y) { y = Neg(x) }")
     for index in range(length):
-        text = f"g () => () {{}} function f{index + 1} (x) => (y) {{ {body.replace('CALL', f'local.f{index}')} }}"
+        nodes = body.replace("CALL", f"local.f{index}")
+        text = f"g () => () {{}} function f{index + 1} (x) => (y) {{ {nodes} }}"
         model.functions.extend(parse(text).functions)
     return model
 

@@ -159,6 +159,11 @@ def test_one_baked_reshape_does_not_hide_those_after_it():
     assert [message.split("Reshape ")[1].split()[0] for message in found] == ['"one"', '"two"', '"three"']
 
 
+def test_a_constant_that_is_listed_as_an_input_is_baked_too():
+    text = "g (float[1, 4] x, int64[1] s) => (float[4] y) <int64[1] s = {4}> { y = Reshape(x, s) }"
+    assert len(baked(text, ["batch", 4])) == 1
+
+
 def test_a_computed_shape_is_not_baked():
     text = """g (float[1, 4, 6] x) => (float[1, 24] y) <int64[1] rest = {24}> {
         n = Shape<end = 1>(x) target = Concat<axis = 0>(n, rest) y = Reshape(x, target) }"""

@@ -15,11 +15,14 @@ from onnxkit._wording import printable, quoted
 
 def baked_sizes(before: ModelProto, after: ModelProto) -> list[str]:
     """A sentence for each such node. The two models differ only in their declared shapes."""
-    old = analyze(before).graph
+    if not any(True for body in all_bodies(before) for _ in _reshapes(body)):
+        return []
+    # Some exporters list every constant as an input, and only `as_onnx` believes those.
+    old = analyze(before, as_onnx=True).graph
     probe = _with_open_reshapes(after, old)
     found = (
         _describe(node, old_scope, new_scope)
-        for old_scope, new_scope in _pairs(old, analyze(probe).graph)
+        for old_scope, new_scope in _pairs(old, analyze(probe, as_onnx=True).graph)
         for node in _reshapes(old_scope.body)
     )
     return list(dict.fromkeys(filter(None, found)))

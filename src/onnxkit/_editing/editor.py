@@ -239,11 +239,11 @@ class Editor:
         for name, source in sources.items():
             if heirs.get(source) != name:
                 body.node.add(op_type="Identity", input=[renames.get(source, source)], output=[name])
-        for position, name in enumerate(names):
+        for position in (position for position, name in enumerate(names) if name in sources):
             if isinstance(body, FunctionProto):
-                body.output[position] = name
+                body.output[position] = names[position]
             else:
-                body.output[position].name = name
+                body.output[position].name = names[position]
 
 
 def _outer_names(model: ModelProto, body: Body) -> set[str]:

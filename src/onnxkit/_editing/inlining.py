@@ -71,11 +71,12 @@ def inline_keys(model: ModelProto, keys: Collection[FunctionKey]) -> None:
 
     plan.carry_out()
     keep_where(model.functions, lambda function: function_key(function) not in functions)
-    emptied = {domain for domain, _, _ in functions} - {
-        "",
-        *(node.domain for node in find_all(model, NodeProto, "domain")),
-    }
-    emptied -= {function.domain for function in model.functions}
+    _drop_emptied_imports(model, {domain for domain, _, _ in functions})
+
+
+def _drop_emptied_imports(model: ModelProto, domains: set[str]) -> None:
+    users: list[NodeProto | FunctionProto] = [*find_all(model, NodeProto, "domain"), *model.functions]
+    emptied = domains - {"", *(user.domain for user in users)}
     if opset_versions(model).keys() - emptied:
         keep_where(model.opset_import, lambda opset: opset.domain not in emptied)
 

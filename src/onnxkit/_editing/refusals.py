@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from onnxkit._graph import defined_names, scopes
-from onnxkit._graph import describe_node as describe_node
 from onnxkit._proto import ModelProto
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import EditError

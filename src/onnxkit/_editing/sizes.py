@@ -90,16 +90,8 @@ class _ShapeChange:
         self.frees_a_size = any(isinstance(was, int) and not isinstance(now, int) for was, now in changes)
         self._stale_symbols = {name for was, _ in changes for name in symbols_of(was)}
         self._stale_values = _downstream(model, list(shapes))
-
-        # A name that gives way to one dimension in all the inputs can be followed, as in `set_dims`.
         remaining = {dim for name, value in old.items() for dim in self._shapes.get(name, value.dims or ())}
-        successors = dict(changes)
-        torn = {was for was, now in changes if successors[was] != now}
-        self._successors = {
-            str(was): now
-            for was, now in successors.items()
-            if symbols_of(was) and was not in remaining | torn and self.keeps_ranks
-        }
+        self._successors = _successors(changes, remaining) if self.keeps_ranks else {}
 
     def apply(self, model: ModelProto, *, trust_ranks: bool) -> None:
         inputs = list(model.graph.input)
@@ -127,6 +119,13 @@ class _ShapeChange:
             # The old numbers may have gone into any formula.
             untrue |= {text: UNKNOWN for text, dim in symbols.meanings.items() if dim != symbol(text)}
         symbols.replace(untrue)
+
+
+def _successors(changes: list[tuple[Dim, Dim]], remaining: set[Dim]) -> dict[str, Dim]:
+    """The names that give way to one dimension in all the inputs, and so can be followed as in `set_dims`."""
+    successors = dict(changes)
+    lost = remaining | {was for was, now in changes if successors[was] != now}
+    return {str(was): now for was, now in successors.items() if symbols_of(was) and was not in lost}
 
 
 def _read_shapes(entries: Iterable[ValueInfoProto], shapes: Shapes, noun: str) -> dict[str, Shape]:
