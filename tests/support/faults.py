@@ -101,3 +101,23 @@ def _sound_model():
     step.initialization_binding.add(key="bias", value="noise")
     step.initialization_binding.add(key="mask", value="noise")
     return model
+
+
+def move(items, one, other):
+    items.insert(other, items.pop(one))
+
+
+def put(items, index, value):
+    items[index] = value
+
+
+def set_external(tensor, **entries):
+    tensor.ClearField("float_data")
+    tensor.data_location = onnxkit.TensorProto.EXTERNAL
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=value)
+
+
+def replace_concat(p, op_type, inputs, **attributes):
+    """Put another node in place of the Concat."""
+    p.concat.CopyFrom(helper.make_node(op_type, inputs, ["joined"], **attributes))

@@ -61,7 +61,9 @@ def flip_bytes(data, random):
 def _new_value(field, messages, random, huge):
     if field.kind == "message":
         alike = [message for message in messages if type(message) is field.message_type]
-        return field.message_type.FromString(random.choice([*alike, field.message_type()]).SerializeToString())
+        return field.message_type.FromString(
+            random.choice([*alike, field.message_type()]).SerializeToString()
+        )
     if field.kind == "string":
         return random.choice([text for text in _texts(random.choice(messages)) if isinstance(text, str)])
     if field.kind == "bytes":

@@ -172,7 +172,7 @@ def _report_redefinition(name: str, position: int, scope: Namespace, context: Co
         first = "the same node" if earlier == position else f"node[{earlier}]"
     message = f"{describe_node(node)} defines {quoted(name)}, which {first} already defines."
     context.report.add(codes.DUPLICATE_VALUE, node, message)
-    scope.redefinitions.add(position)
+    scope.redefining_nodes.update((position, node.name))
 
 
 def _read_output(name: str, index: int, scope: Namespace) -> None:

@@ -47,8 +47,8 @@ class Namespace:
         """Values that have a use which the body's own edges do not show."""
         self.lost_names: list[int] = []
         """The positions of definitions that lack their name, so that nothing can read them."""
-        self.redefinitions: set[int] = set()
-        """The positions of nodes that define a name again, perhaps in place of their own."""
+        self.redefining_nodes: set[int | str] = set()
+        """The positions and names of nodes that define a value again, perhaps in place of their own."""
         self.missing: set[str] = set()
         """In the outermost scope, the undefined names that have been dealt with."""
         self.lost_read: int | None = None

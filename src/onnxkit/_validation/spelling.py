@@ -38,16 +38,16 @@ class Speller:
 def is_slip(written: str, meant: str) -> bool:
     """Whether one name is surely a misspelling of the other, and not its sibling in a numbered series."""
     shorter, longer = sorted((printable(written).lower(), printable(meant).lower()), key=len)
-    if len(longer) < 4 or (len(longer) - len(shorter) > 2 and not longer.startswith(shorter)):
+    if len(longer) < 4 or (len(longer) - len(shorter) > 1 and not longer.startswith(shorter)):
         return False
     start = _shared_length(shorter, longer)
     end = _shared_length(shorter[start:][::-1], longer[start:][::-1])
     removed, added = shorter[start : len(shorter) - end], longer[start : len(longer) - end]
-    if shorter == longer:
-        return True
     if not (removed + added).strip("0123456789_"):
-        return False
-    return len(added) <= 2 or start == len(shorter) >= 4
+        return shorter == longer
+    is_swap = len(added) == 2 and added == removed[::-1]
+    has_suffix = start == len(shorter) >= 4
+    return len(added) == 1 or is_swap or has_suffix
 
 
 def _shared_length(shorter: str, longer: str) -> int:

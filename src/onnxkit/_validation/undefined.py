@@ -9,7 +9,7 @@ from onnxkit._validation.codes import Kind
 from onnxkit._validation.namespace import Miss, Namespace
 from onnxkit._validation.report import Report
 from onnxkit._wire import path_of
-from onnxkit._wording import quoted
+from onnxkit._wording import printable, quoted
 
 
 class Undefined:
@@ -60,11 +60,15 @@ class Undefined:
 
 def _follows_lost_name(miss: Miss) -> bool:
     """Whether a definition whose fault has been reported was probably meant to have this name."""
+    # Exporters name a value after its node, as in "/layer/Add_output_0".
+    producer = printable(miss.name).rpartition("_output_")[0]
     for scope, position in miss.outward():
+        if producer and producer in scope.redefining_nodes:
+            return True
         if scope.lost_names and scope.lost_names[0] < position:
             del scope.lost_names[0]
             return True
-        if min(position, len(scope.body.node)) - 1 in scope.redefinitions:
+        if min(position, len(scope.body.node)) - 1 in scope.redefining_nodes:
             return True
     return False
 
