@@ -10,7 +10,7 @@ from typing import Any
 
 from onnxkit._builders import NEWEST_OPSET, make_node, make_sequence_type_proto, make_tensor_type_proto
 from onnxkit._editing.opsets import convert_opset
-from onnxkit._graph import opset_versions
+from onnxkit._graph import input_names, opset_versions, scopes
 from onnxkit._operators import min_ir_version
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 from onnxkit._tensors import (
@@ -92,10 +92,19 @@ def _fitted(
         for name, found in types.items()
     ]
     graph.output[:] = [ValueInfoProto(name=name) for name in outputs]
+    _drop_overridden_defaults(model)
     if opset_versions(model).get("", 0) > _newest_opset_of_runtime():
         convert_opset(model, _newest_opset_of_runtime())
     model.ir_version = max(min_ir_version(model), 8)
     return model
+
+
+def _drop_overridden_defaults(model: ModelProto) -> None:
+    """onnxruntime refuses a body's input that has an initializer, even where the node always feeds it."""
+    for body, _, holder in scopes(model):
+        if holder and isinstance(body, GraphProto):
+            fed = input_names(body)[: len(holder.input)]
+            body.initializer[:] = [tensor for tensor in body.initializer if tensor.name not in fed]
 
 
 @functools.cache
