@@ -198,3 +198,10 @@ def test_replication_and_fused_axes_are_sound():
     parts.cut.simple_sharding[0].dim_value = 2
     parts.cut.simple_sharding.add(dim_value=2, num_shards=1)
     assert codes_of(model) == []
+
+
+def test_a_node_with_only_an_effect_hides_no_fault():
+    model = sound_model()
+    model.graph.node.insert(0, helper.make_node("Log", ["features"], [], domain="local"))
+    model.graph.node[4].input[1] = "ghost"
+    assert codes_of(model) == ["undefined-value", "no-schema"]

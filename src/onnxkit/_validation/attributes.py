@@ -47,7 +47,7 @@ def check_attribute(
         check_tensor(tensor, context, f"{owner} has the {label}, whose tensor")
     for sparse in [attribute.sparse_tensor] if filled == ["sparse_tensor"] else attribute.sparse_tensors:
         check_sparse_tensor(sparse, context)
-    return fault is None or fault[0].level > context.report.level
+    return fault is None or not context.report.takes(fault[0])
 
 
 def referred_attributes(function: FunctionProto) -> list[str]:

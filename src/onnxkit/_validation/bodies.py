@@ -136,11 +136,12 @@ def _walk_nodes(scope: Namespace, context: Context) -> None:
 
 def _check_call(scope: Namespace, position: int, context: Context) -> bool:
     """Return whether an equal node would need no second look."""
-    node, faults_before = scope.body.node[position], context.report.size
+    node, report = scope.body.node[position], context.report
+    faults_before, errors_before = report.size, report.errors
     if not check_node(node, context):
         scope.lose_read(position)
-    at_fault = context.report.size > faults_before
-    if at_fault and not any(node.output):
+    at_fault = report.size > faults_before
+    if report.errors > errors_before and not any(node.output):
         scope.lost_names.append(position)
     graphs = list(_graphs_of(node, context))
     for graph, inner_context in graphs:

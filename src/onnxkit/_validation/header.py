@@ -95,7 +95,7 @@ def check_size(model: ModelProto, model_path: str | None, report: Report) -> Non
     size = model.ByteSize() if model_path is None else Path(model_path).stat().st_size
     if size > MAXIMUM_PROTOBUF:
         message = (
-            f"The model takes {human_size(size)} in one file, but onnx and onnxruntime read at most 2 GiB. "
+            f"The model takes {human_size(size)} as one file, but onnx and onnxruntime read at most 2 GiB. "
             "Move its weights to external data."
         )
         report.add(codes.LARGE_FILE, "graph", message)

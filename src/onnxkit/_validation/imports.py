@@ -22,27 +22,30 @@ def read_imports(importer: ModelProto | FunctionProto, report: Report) -> dict[s
         # Neither `onnx` nor onnxruntime takes "ai.onnx" for the default domain in a function.
         domain = canonical_domain(opset.domain) if isinstance(importer, ModelProto) else opset.domain
         version: int | None = opset.version
-        subject = f"The import of {describe_domain(domain)} has the version {version}"
-        if opset.version not in _INT32 or (opset.version < 1 and domain in LATEST_OPSETS):
-            kind = codes.INVALID_OPSET.rejected_if(opset.version not in _INT32)
-            report.add(kind, opset, f"{subject}, which does not exist.")
-            version = None if kind.level <= report.level else version
-        elif opset.version < 0:
-            report.add(codes.INVALID_OPSET.at(codes.Level.FULL), opset, f"{subject}, below zero.")
-        elif opsets.get(domain, version) not in (version, None):
-            report.add(
-                codes.INVALID_OPSET.accepted(), opset, f"{subject}, but an earlier one has {opsets[domain]}."
-            )
-            version = None if report.level == codes.Level.BEYOND else version
-        elif opset.version > LATEST_OPSETS.get(domain, opset.version):
-            message = (
-                f"{subject}. Its operators were checked as at {LATEST_OPSETS[domain]}, the newest known."
-            )
-            report.add(codes.NEWER_OPSET, opset, message, group=(domain, version))
+        if fault := _version_fault(domain, opset.version, opsets.get(domain)):
+            kind, reason = fault
+            message = f"The import of {describe_domain(domain)} has the version {version}, {reason}."
+            report.add(kind, opset, message, group=(domain, version))
+            if kind.severity == "error" and report.takes(kind):
+                version = None
         # The last import counts, but "" counts before its other name.
         if opset.domain == domain or spellings.get(domain) != domain:
             opsets[domain], spellings[domain] = version, opset.domain
     return opsets
+
+
+def _version_fault(domain: str, version: int, earlier: int | None) -> tuple[codes.Kind, str] | None:
+    if version not in _INT32:
+        return codes.INVALID_OPSET, "which does not exist"
+    if version < 0:
+        return codes.INVALID_OPSET.at(codes.Level.FULL), "which does not exist"
+    if version == 0 and domain in LATEST_OPSETS:
+        return codes.INVALID_OPSET.accepted(), "but versions count from 1"
+    if earlier not in (version, None):
+        return codes.INVALID_OPSET.accepted(), f"but an earlier one has {earlier}"
+    if version > LATEST_OPSETS.get(domain, version):
+        return codes.NEWER_OPSET, f"and was checked as {LATEST_OPSETS[domain]}, the newest known"
+    return None
 
 
 def check_compatible(

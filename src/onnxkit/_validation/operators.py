@@ -107,13 +107,9 @@ def _without_schema(node: NodeProto, domain: str, version: int, context: Context
         message = f"{subject} uses {quoted(op_type)}, which is not an operator of {describe_domain(domain)}."
         report.add(codes.UNKNOWN_OPERATOR, node, message + _hint(node, domain, context))
     elif needs_schema or context.thorough:
-        message = f"{subject} was not checked: {describe_domain(domain)} has no known schema for it."
-        report.add(
-            codes.NO_SCHEMA.rejected_if(needs_schema),
-            node,
-            message + _hint(node, domain, context),
-            group=group,
-        )
+        message = f"{subject} uses an operator of {describe_domain(domain)} that has no known schema."
+        kind = codes.NO_SCHEMA.rejected_if(needs_schema)
+        report.add(kind, node, message + _hint(node, domain, context), group=group)
     return function
 
 

@@ -47,12 +47,17 @@ class Report:
         self.speller = Speller()
         self.size = 0
         """Grows with every fault, so that a rule can tell whether another found any."""
+        self.errors = 0
         self._groups: dict[Hashable, tuple[Entry, dict[str, None]]] = {}
 
+    def takes(self, kind: Kind) -> bool:
+        return kind.level <= self.level
+
     def add(self, kind: Kind, place: Message | str, message: str, *, group: Hashable = None) -> None:
-        if kind.level > self.level:
+        if not self.takes(kind):
             return
         self.size += 1
+        self.errors += kind.severity == "error"
         path = place if isinstance(place, str) else path_of(place) or type(place).__name__
         entry = Entry(kind, path, message)
         key = entry if group is None else (kind.code, group)

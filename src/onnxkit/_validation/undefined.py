@@ -85,6 +85,5 @@ def _describe(miss: Miss) -> tuple[Message, str]:
 def _for_onnx(kind: Kind, miss: Miss) -> Kind:
     if not miss.is_output:
         return kind
-    return kind.called("graph-output-not-produced").rejected_if(
-        not isinstance(miss.origin.body, FunctionProto)
-    )
+    is_graph = not isinstance(miss.origin.body, FunctionProto)
+    return kind.called("graph-output-not-produced").rejected_if(is_graph)
