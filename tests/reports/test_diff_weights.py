@@ -81,6 +81,11 @@ def test_strings_damage_and_newer_types():
         assert (errors(a, a), errors(a, b)) == ("same", (None, None))
 
 
+def test_a_damaged_tensor_with_a_nan_equals_its_copy():
+    short = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[2], float_data=[math.nan])
+    assert errors(short, short) == "same"
+
+
 def test_sparse_tensors():
     dense = np.diag(np.float32([1, 2, 3]))
     linear, coordinates = (

@@ -39,11 +39,13 @@ def command(model: Path, dims: dict[str, int], by_module: bool, depth: int | Non
     if as_json:
         print_json(vars(summary) | vars(cost))
         return
-    say(shortened(printable(model.name), page_width()), bold=True)
+    size = f" ({human_size(model.stat().st_size)})" if model.is_file() else ""
+    say(shortened(printable(model.name), page_width() - len(size)) + size, bold=True)
     _print_identity(summary)
     say()
-    section("Inputs", (ports := _ports(summary))[0] or ["none"])
-    section("Outputs", ports[1] or ["none"])
+    inputs, outputs = _ports(summary)
+    section("Inputs", inputs or ["none"])
+    section("Outputs", outputs or ["none"])
     say()
     section("Nodes", _nodes(summary))
     section("Weights", _weights(summary))
@@ -65,8 +67,7 @@ def _print_identity(summary: Summary) -> None:
     producer = f"{printable(summary.producer_name)} {printable(summary.producer_version)}".strip()
     opsets = [f"{printable(domain) or 'ai.onnx'} {version}" for domain, version in summary.opsets.items()]
     own = [f"model {summary.model_version}"] if summary.model_version else []
-    about = summary.doc_string.split()
-    section("About", wrapped(" ".join(map(printable, about)), 2))
+    section("About", wrapped(" ".join(map(printable, summary.doc_string.split())), 2))
     section("Producer", wrapped(producer, 1))
     section("Versions", listed([f"IR {summary.ir_version}", *opsets, *own], 2))
 
@@ -145,7 +146,7 @@ def _modules(modules: tuple[ModuleCost, ...], depth: int) -> list[str]:
     for module in modules:
         if module.depth <= depth:
             name = "  " * module.depth + (module.name.rpartition("/")[2] or "all")
-            macs = module.macs_formula or "?" if module.macs is None else f"{module.macs:,}"
+            macs = (module.macs_formula or "?") if module.macs is None else f"{module.macs:,}"
             share = f"{module.macs / whole.macs:.0%}" if module.macs and whole.macs else ""
             bound = "≥ " if module.uncounted and macs != "?" else ""
             rows.append((name, f"{module.nodes:,}", f"{module.parameters:,}", bound + macs, share))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from onnxkit._reports.pieces import array_pieces, byte_pieces, pieces
 from onnxkit._reports.stored import Stored, type_name, values_of
 from onnxkit._shapes import format_shape
 from onnxkit._tensors import DATA_FIELDS, Array, data_fault, describe, from_array, np, to_array, to_dense
+from onnxkit._wire import present_fields
 from onnxkit.errors import TensorError
 
 
@@ -36,7 +38,7 @@ def are_same(a: Stored, b: Stored) -> bool:
     if isinstance(a, SparseTensorProto) or isinstance(b, SparseTensorProto):
         return _sparse_are_same(a, b)
     if not (is_numeric(a) and is_numeric(b)):
-        return a.segment == b.segment and all(getattr(a, field) == getattr(b, field) for field in DATA_FIELDS)
+        return _data_only(a) == _data_only(b)
     # Copying a piece, to compare it as bytes, is many times faster than comparing the views.
     if all(bytes(x) == bytes(y) for x, y in zip(byte_pieces(a), byte_pieces(b), strict=True)):
         return True
@@ -59,14 +61,27 @@ def measure(first: Iterable[Array], second: Iterable[Array]) -> Errors:
         for x, y in zip(first, second, strict=True):
             errors, sizes = _distances(x, y), np.abs(_widened(x))
             largest = max(largest, float(errors.max()))
-            error_squares += float(np.dot(errors, errors))
-            piece_squares = float(np.dot(sizes, sizes))
+            error_squares += _squares(errors)
+            piece_squares = _squares(sizes)
             if not math.isfinite(piece_squares):
-                piece_squares = float(np.square(sizes[np.isfinite(sizes)]).sum())
+                piece_squares = _squares(sizes[np.isfinite(sizes)])
             squares += piece_squares
     if not error_squares or not squares or math.isinf(error_squares):
         return Errors(largest, math.inf if error_squares else 0.0)
     return Errors(largest, math.sqrt(error_squares / squares))
+
+
+def _data_only(tensor: TensorProto) -> TensorProto:
+    data = copy.copy(tensor)
+    for field in present_fields(tensor):
+        if field.name not in (*DATA_FIELDS, "segment"):
+            data.ClearField(field.name)
+    return data
+
+
+def _squares(piece: Array) -> float:
+    """Not `np.dot`, whose threads cost more than they save on a piece."""
+    return float(np.einsum("i,i", piece, piece))
 
 
 def _widened(piece: Array) -> Array:

@@ -35,7 +35,7 @@ class Dequantizer:
         """None unless the weight and its parameters are constants of a known layout."""
         names = list(filter(None, link.names))
         found = {name: tensor for name in names if (tensor := _sound(stored.get(name))) is not None}
-        if not link.scale or found.keys() != set(names):
+        if not link.scale or found.keys() != set(names) or (link.packed_type and not link.matrix):
             return None
         tensor = found[link.name]
         scales = tuple(found[name] for name in (link.scale, link.second_scale) if name)
@@ -72,11 +72,10 @@ class Dequantizer:
     def _parameter_indices(self, start: int, count: int) -> Array | None:
         if self._axis is None:
             return None
-        positions = np.arange(start, start + count)
         indices = np.zeros(count, np.int64)
         for axis, size in enumerate(self._parameter_shape()):
             if size > 1:
-                coordinates = positions // math.prod(self.shape[axis + 1 :]) % self.shape[axis]
+                coordinates = _coordinates(start, count, math.prod(self.shape[axis + 1 :]), self.shape[axis])
                 block_size = self._block_size if axis == self._axis and self._block_size else 1
                 indices = indices * size + coordinates // block_size
         return indices
@@ -125,6 +124,13 @@ def _sound(stored: Stored | None) -> TensorProto | None:
     if not isinstance(stored, TensorProto) or data_fault(stored) or stored.HasField("segment"):
         return None
     return stored if DTYPES[stored.data_type].kind in ("int", "uint", "float") else None
+
+
+def _coordinates(start: int, count: int, stride: int, size: int) -> Array:
+    """The index along one axis of `count` elements in a row. NumPy's `//` is far faster than its `%`."""
+    steps = np.arange(start, start + count) // stride
+    coordinates: Array = steps - steps // size * size
+    return coordinates
 
 
 def _take(parameters: Array, indices: Array | None) -> Array:

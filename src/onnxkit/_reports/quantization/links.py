@@ -116,7 +116,8 @@ def _n_bits(node: TypedNode) -> Iterator[Link]:
     yield _link(node, _Operand(1, 2, 3, 1))._replace(
         block_size=node.attribute("block_size", 0),
         packed_type=f"uint{node.attribute('bits', 4)}",
-        matrix=(node.attribute("N", 0), node.attribute("K", 0)),
+        # With group indices, the blocks are not runs of a row.
+        matrix=None if node.input_name(4) else (node.attribute("N", 0), node.attribute("K", 0)),
     )
 
 

@@ -111,7 +111,9 @@ def describe_link(
         block_size=block_size or None,
         is_weight=link.name in stored,
         scale_value=_single_number(stored.get(scale), model_path),
-        zero_point_value=None if link.matrix else _single_number(stored.get(link.zero_point), model_path),
+        zero_point_value=None
+        if link.packed_type
+        else _single_number(stored.get(link.zero_point), model_path),
         scale_factors=(link.second_scale, link.scale) if link.second_scale else (),
         source=link.source,
         graph=scope.path,
