@@ -1,0 +1,76 @@
+// @ts-check
+// The data that export.py writes, and the questions that the page asks of it.
+// The scripts are joined into one, in the order that page.py gives, and share its scope.
+
+/**
+ * @typedef {[key: string, text: string][]} Rows
+ * @typedef {[heading: string, rows: Rows][]} Sections
+ * @typedef {[style: string, title: string, caption: string, rows: Rows]} Face
+ * @typedef {[x: number, y: number, width: number, height: number]} Rect
+ * @typedef {{up: number, face: number, more: number, name?: string, in?: number[], out?: number[],
+ *   callee?: number, inlined?: boolean, parameters?: number, mark?: string, marks?: string[]}} Item
+ * @typedef {{rows: Rows, bars?: number[], range?: string[]}} Weight
+ * @typedef {{name: string, type: number, literal?: string, weight?: Weight, quantization?: Rows}} Signal
+ * @typedef {{layout: number, ports: [face: number, farEnd: number][], labels: number[], wires: number[][]}} View
+ * @typedef {{size: [number, number], boxes: Rect[], labels: Rect[], wires: number[][]}} Layout
+ * @typedef {{mark: string, title: string, text: string, item: number}} Note
+ */
+
+/**
+ * @type {{items: Item[], signals: Signal[], views: Record<number, View | undefined>, layouts: Layout[],
+ *   texts: string[], faces: Face[], details: [inputs: string[], outputs: string[], sections: Sections][],
+ *   findings: Note[], differences: Note[], other: string | null}}
+ */
+const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+const ROOT = 0;
+
+/** The item that makes each signal. @type {number[]} */
+const producers = [];
+/** The items that read each signal. @type {(number[] | undefined)[]} */
+const readers = new Array(data.signals.length);
+/** The boxes that each item opens to. @type {(number[] | undefined)[]} */
+const childrenOf = new Array(data.items.length);
+/** For a function's body, the call by which it was last entered. @type {Map<number, number>} */
+const enteredBy = new Map();
+
+data.items.forEach((item, id) => {
+  for (const signal of item.out ?? []) producers[signal] = id;
+  for (const signal of new Set(item.in)) (readers[signal] ??= []).push(id);
+  if (id !== ROOT && !item.inlined && data.items[item.up].callee !== id) (childrenOf[item.up] ??= []).push(id);
+});
+
+/** @param {number} id */
+function faceOf(id) {
+  const [style, title, caption] = data.faces[data.items[id].face];
+  return { style, title, caption };
+}
+
+/** The item whose view a click on this one opens, if any. @param {number} id */
+function insideOf(id) {
+  return [id, data.items[id].callee].find((inside) => inside !== undefined && data.views[inside]);
+}
+
+/** The item whose box shows this one: itself, unless it is a constant or a called body. @param {number} id */
+function boxOf(id) {
+  const { up, inlined } = data.items[id];
+  return inlined || data.items[up]?.callee === id ? (enteredBy.get(id) ?? up) : id;
+}
+
+/** The views that lead to one, from the whole model on. @param {number} view */
+function trailTo(view) {
+  const trail = [view];
+  while (trail[0] !== ROOT) trail.unshift(data.items[boxOf(trail[0])].up);
+  return trail;
+}
+
+/** Make the breadcrumb lead back through this call, unless the call is recursive. @param {number} call */
+function enterThrough(call) {
+  const { callee, up } = data.items[call];
+  if (callee !== undefined && boxOf(callee) !== callee && !trailTo(up).includes(callee)) enteredBy.set(callee, call);
+}
+
+/** A name to list an item by. @param {number} id */
+function nameOf(id) {
+  const { name, out } = data.items[id];
+  return name ?? (out ? data.signals[out[0]].name : "");
+}

@@ -1,0 +1,116 @@
+"""What is written on a box, and the room that it takes. The measures are those of `viewer.css`."""
+
+import math
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from onnxkit._viewer import phrases
+from onnxkit._viewer.families import family_of
+from onnxkit._viewer.scene import Item, Rows, Signal
+from onnxkit._viewer.wiring import Box, Port, is_row_of
+from onnxkit._wording import counted
+
+_MOST_ROWS = 6
+_LONGEST_PORT_NAME = 34
+_WIDEST = 360
+_TITLE_SIZE, _SMALL_SIZE = 14, 11.5  # The title is bold, and so as wide as a larger type.
+_HEAD_HEIGHT, _PORT_HEIGHT, _ROW_HEIGHT, _ROWS_PADDING = 30, 24, 17, 8
+_TELLING_ATTRIBUTES = ("perm", "axis", "axes", "to", "strides", "dilations", "group", "mode", "equation")
+_PLAIN_SETTING = re.compile(r"(strides|dilations|group) \[?1(, 1)*\]?")
+
+
+class Face(NamedTuple):
+    style: str
+    """Classes of the style sheet."""
+    title: str
+    caption: str = ""
+    rows: Rows = ()
+
+
+def face_of(box: Box) -> Face:
+    if isinstance(box, Port):
+        return _port_face(box)
+    if box.kind == "node":
+        return _node_face(box)
+    if box.children or box.kind in ("graph", "function"):
+        return Face(f"group {box.kind}", box.title, box.caption or _node_count(box), _totals(box))
+    return Face(f"end {box.kind}", box.title, box.caption or ("weight" if box.kind == "weight" else ""))
+
+
+def _port_face(port: Port) -> Face:
+    name, others = port.signals[0].name, len(port.signals) - 1
+    if len(name) > _LONGEST_PORT_NAME:
+        name = "…" + name[-_LONGEST_PORT_NAME:]
+    return Face("port stub" if port.is_stub else "port", name, f"+{others:,}" if others else "")
+
+
+def _node_face(item: Item) -> Face:
+    rows = [
+        (label, signal.literal or signal.type) for label, signal in item.inputs if is_row_of(item, signal)
+    ]
+    for name, text in item.attributes:
+        is_telling = name in _TELLING_ATTRIBUTES or (name == "kernel_shape" and "Pool" in item.title)
+        if is_telling and not _PLAIN_SETTING.fullmatch(f"{name} {text}"):
+            rows.append((name, text))
+    if len(rows) > _MOST_ROWS:
+        rows[_MOST_ROWS - 1 :] = [("", f"and {len(rows) - _MOST_ROWS + 1:,} more")]
+    caption = item.caption or item.name.rpartition("/")[2]
+    if caption.rstrip("0123456789_").removeprefix("node_").lower() == item.title.lower():
+        caption = ""
+    if item.children or item.callee:
+        return Face("group control", item.title, caption, (*rows, *_totals(item)))
+    return Face(f"node {family_of(item.title)}", item.title, caption, tuple(rows))
+
+
+def _node_count(item: Item) -> str:
+    return counted(item.nodes, "node") if item.nodes else ""
+
+
+def _totals(item: Item) -> Rows:
+    rows = [("parameters", phrases.rounded(item.parameters))] if item.parameters else []
+    if item.macs != 0:
+        rows.append(("MACs", phrases.cost(item.macs, is_undercounted=item.is_undercounted, brief=True)))
+    return tuple(rows)
+
+
+def outlet_label(signals: list[Signal]) -> str:
+    """What is written on a wire."""
+    types = list(dict.fromkeys(signal.type for signal in signals))
+    if len(types) > 1:
+        return counted(len(set(signals)), "value")
+    return "" if types[0] == "unknown" else types[0]
+
+
+def size_of(face: Face) -> tuple[int, int]:
+    """The width is an estimate, since fonts differ. The page cuts short what does not fit."""
+    caption = _text_width(face.caption, _SMALL_SIZE) + 10 if face.caption else 0
+    if face.style.startswith("port"):
+        return _snapped(_text_width(face.title, _SMALL_SIZE) + caption + 26), _PORT_HEIGHT
+    opener = 20 if face.style.startswith("group") else 0
+    widths = [_text_width(face.title, _TITLE_SIZE) + caption + opener]
+    widths += (_text_width(key + text, _SMALL_SIZE) + 14 for key, text in face.rows)
+    height = _HEAD_HEIGHT + (len(face.rows) * _ROW_HEIGHT + _ROWS_PADDING if face.rows else 0)
+    return _snapped(max(*widths, 44) + 26), height
+
+
+def label_width(text: str) -> int:
+    return _snapped(_text_width(text, _SMALL_SIZE) + 6) if text else 0
+
+
+def _snapped(width: float) -> int:
+    """Few distinct widths look tidier, and let like modules share one layout."""
+    return min(math.ceil(width / 8) * 8, _WIDEST)
+
+
+@lru_cache(maxsize=4096)
+def _text_width(text: str, size: float) -> float:
+    return size * sum(map(_letter_width, text[:100]))
+
+
+def _letter_width(letter: str) -> float:
+    if letter in "iljtfrI.,:;·/[]() ":
+        return 0.33
+    if letter in "mwMW…" or ord(letter) >= 0x2E80:
+        return 1.0
+    return 0.72 if letter.isupper() else 0.58

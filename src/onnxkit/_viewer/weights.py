@@ -1,0 +1,74 @@
+"""The range, mean and histogram of a weight, from a sample when it is large."""
+
+import math
+from typing import Any
+
+from onnxkit._proto import TensorProto
+from onnxkit._reports.stored import Stored, values_of, weigh
+from onnxkit._storage import holds_data, is_external
+from onnxkit._storage.external_reading import fetch
+from onnxkit._storage.folder import DataFolder
+from onnxkit._tensors import DTYPES, Array, array_from_bytes, data_fault, element_count, np, tensor_bytes
+from onnxkit._wording import human_size
+from onnxkit.errors import OnnxkitError
+
+_RUNS, _RUN_LENGTH = 16, 4096  # Runs, because each place that is touched costs a read from the disk.
+_BINS = 32
+
+
+def describe_weight(stored: Stored, model_path: str | None) -> dict[str, Any]:
+    """Rows for the side panel, and the heights of the histogram's bars in percent."""
+    weight = weigh("", stored)
+    rows = [("elements", f"{weight.elements:,}"), ("size", human_size(weight.bytes))]
+    tensor = values_of(stored)
+    element = DTYPES.get(tensor.data_type)
+    if element is None or element.kind in ("string", "complex") or not weight.elements or data_fault(tensor):
+        return {"rows": rows}
+    try:
+        sample = _sample(tensor, model_path)
+    except (OnnxkitError, OSError):  # The checker's findings say why.
+        return {"rows": [*rows, ("data", "not available")]}
+
+    finite = sample[np.isfinite(sample)]
+    if len(sample) < weight.elements:
+        rows.append(("sampled", f"{len(sample):,} elements"))
+    if len(finite) < len(sample):
+        rows.append(("NaN or infinite", f"{len(sample) - len(finite):,}"))
+    if not len(finite):
+        return {"rows": rows}
+    low, high = float(finite.min()), float(finite.max())
+    # In units of the largest magnitude, nothing overflows.
+    unit = max(-low, high) or 1.0
+    scaled = finite / unit
+    rows += [
+        ("min", f"{low:.5g}"),
+        ("max", f"{high:.5g}"),
+        ("mean", f"{scaled.mean() * unit:.5g}"),
+        ("deviation", f"{scaled.std() * unit:.5g}"),
+        ("zeros", f"{np.mean(sample == 0):.1%}"),
+    ]
+    span = high / unit - low / unit
+    if not span:
+        return {"rows": rows}
+    bins = np.minimum(((scaled - low / unit) / span * _BINS).astype(np.intp), _BINS - 1)
+    counts = np.bincount(bins, minlength=_BINS).tolist()
+    tallest = max(counts)
+    bars = [math.ceil(100 * count / tallest) for count in counts]
+    return {"rows": rows, "bars": bars, "range": [f"{low:.3g}", f"{high:.3g}"]}
+
+
+def _sample(tensor: TensorProto, model_path: str | None) -> Array:
+    if model_path and is_external(tensor) and not holds_data(tensor):
+        ((_, data),) = fetch([tensor], DataFolder.of(model_path), mapped=True)
+    else:
+        data = tensor_bytes(tensor).cast("B")
+    element, count = DTYPES[tensor.data_type], element_count(tensor)
+    if count > _RUNS * _RUN_LENGTH:
+        # A run starts at a multiple of 8 elements, where every packed type starts a byte.
+        step = element.byte_size((count - _RUN_LENGTH) // (_RUNS - 1) // 8 * 8)
+        length = element.byte_size(_RUN_LENGTH)
+        data = memoryview(b"".join(data[run * step : run * step + length] for run in range(_RUNS)))
+        count = _RUNS * _RUN_LENGTH
+    elements = array_from_bytes(TensorProto(data_type=element.code, dims=[count]), data)
+    with np.errstate(invalid="ignore"):
+        return elements.astype(np.float64)
