@@ -1,4 +1,5 @@
 import struct
+import tracemalloc
 
 import google.protobuf.message
 import onnx
@@ -47,6 +48,16 @@ def test_an_edit_keeps_unknown_fields_and_enum_values():
     assert not node.attribute[0].HasField("type")
     node.attribute[0].name = "new"
     assert node.SerializeToString() == record(5, record(1, b"new") + from_the_future) + record(88, b"more")
+
+
+def test_a_large_unknown_field_is_not_copied():
+    data = record(3, b"name") + record(99, bytes(8 << 20))
+    tracemalloc.start()
+    node = NodeProto.FromString(data)
+    node.name = "same"
+    size, peak = node.ByteSize(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size == len(data) and peak < 100_000
 
 
 def test_packed_and_unpacked_numbers_are_both_read():

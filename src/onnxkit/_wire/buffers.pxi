@@ -75,6 +75,12 @@ cdef Buffer buffer_over(const uint8_t* start, Py_ssize_t size, object owner):
     return buffer
 
 
+cdef Buffer part_of(Buffer whole, const uint8_t* start, Py_ssize_t size):
+    cdef Buffer part = buffer_over(start, size, whole)
+    part.depth, part.classes = whole.depth, whole.classes
+    return part
+
+
 cdef inline Buffer new_buffer(Py_ssize_t size):
     return buffer_over(<uint8_t*>allocate(size), size, None)
 

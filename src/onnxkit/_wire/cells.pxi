@@ -36,6 +36,8 @@ cdef int index_records(Message message) except -1:
     cdef const uint8_t* at = message.span.start
     cdef const uint8_t* end = at + message.span.size
     cdef const uint8_t* after
+    cdef const uint8_t* first_unknown = NULL
+    cdef const uint8_t* after_unknown = NULL
     cdef Py_ssize_t records = 0, unknown_size = 0
     cdef Record record
     cdef FieldInfo* field
@@ -50,6 +52,9 @@ cdef int index_records(Message message) except -1:
         field = field_for(message.info, &record)
         if not field:
             unknown_size += after - at
+            if not first_unknown:
+                first_unknown = at
+            after_unknown = after
         elif field.repeated:
             cell = &message.cells[field.index]
             if not cell.start:
@@ -69,8 +74,10 @@ cdef int index_records(Message message) except -1:
                 cell.size = normalized(field.kind, record.value)
         at = after
         records += 1
-    if unknown_size:
+    if unknown_size < after_unknown - first_unknown:
         set_unknown(message, gather(message, NULL))
+    elif unknown_size:
+        set_unknown(message, part_of(message.buffer, first_unknown, unknown_size))
     if records > LONG:
         keep(message)
     return 0
