@@ -8,22 +8,37 @@ from onnxkit._tensors import DTYPES, ElementType
 from onnxkit._validation import codes
 from onnxkit._validation.namespace import Namespace
 from onnxkit._validation.report import Report
+from onnxkit._wire import rows
 from onnxkit._wording import quoted
 
 _SCALE, _ZERO_POINT = "SCALE_TENSOR", "ZERO_POINT_TENSOR"
 _ROLES = {_SCALE: "scale", _ZERO_POINT: "zero point"}
 
+# onnxruntime's operators that lay out a weight and its parameters in ways of their own.
+_PACKING = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE", "DynamicQuantizeLSTM")
+
 
 def check_annotations(
     graph: GraphProto, scope: Namespace, look_up: Callable[[str], Value], report: Report
 ) -> None:
+    def without_shape(name: str) -> Value:
+        return look_up(name)._replace(dims=None)
+
     annotated: set[str] = set()
+    packed = _packed_values(graph) if graph.quantization_annotation else set()
     for annotation in graph.quantization_annotation:
-        rule = _Annotation(annotation, scope, look_up, report)
+        rule = _Annotation(
+            annotation, scope, without_shape if annotation.tensor_name in packed else look_up, report
+        )
         if annotation.tensor_name in annotated:
             rule.add("is not the first of that tensor.")
         annotated.add(annotation.tensor_name)
         rule.check()
+
+
+def _packed_values(graph: GraphProto) -> set[str]:
+    nodes = rows(graph.node, "op_type", "input")
+    return {name for op_type, inputs in nodes if op_type in _PACKING for name in inputs}
 
 
 class _Annotation:
