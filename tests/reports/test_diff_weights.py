@@ -170,6 +170,9 @@ def test_matmul_n_bits_against_onnxruntime(zero_points):
     assert change.max_error < 1e-5
     (tensor,) = reports.quantization(b).tensors
     assert (tensor.type, tensor.shape, tensor.axis, tensor.block_size) == ("uint4", (5, 40), 1, 16)
+    findings = len(onnxkit.check(b))
+    assert reports.annotate_quantization(b) == 1
+    assert len(onnxkit.check(b)) == findings
 
 
 def test_one_large_tensor_is_streamed(tmp_path):

@@ -54,9 +54,8 @@ def _print_diff(result: Diff, most: int | None) -> None:
 
 
 def _rest(items: Sequence[object], most: int | None) -> list[str]:
-    return (
-        [] if most is None or len(items) <= most else [f"and {len(items) - most:,} more, which --all shows"]
-    )
+    hidden = len(items) - len(items[:most])
+    return [f"and {hidden:,} more, which --all shows"] if hidden else []
 
 
 def _changes(changes: Sequence[Change], most: int | None) -> Iterator[str]:
@@ -72,10 +71,9 @@ def _nodes(nodes: Sequence[NodeChange], most: int | None) -> Iterator[str]:
     for kind, sign in _SIGNS.items():
         some = [node for node in nodes if node.kind == kind]
         shown = some[: most and most // 2]
-        for node, line in zip(
-            shown, aligned([(sign, node.op_type, node.name) for node in shown]), strict=True
-        ):
-            yield line
+        headings = aligned([(sign, node.op_type, node.name) for node in shown])
+        for node, heading in zip(shown, headings, strict=True):
+            yield heading
             for detail in node.details:
                 yield from (f"   {line}" for line in wrapped(detail, most and 2, indent=3))
         yield from _rest(some, most and most // 2)
@@ -102,10 +100,8 @@ def _weights(result: Diff, most: int | None) -> Iterator[str]:
 
 
 def _weight_row(tensor: TensorChange) -> tuple[str, ...]:
-    (old_type, _, old_shape), (new_type, _, new_shape) = (
-        tensor.before.partition("["),
-        tensor.after.partition("["),
-    )
+    old_type, _, old_shape = tensor.before.partition("[")
+    new_type, _, new_shape = tensor.after.partition("[")
     if old_type != new_type:
         retyped = f"{old_type} → {new_type}"
     else:

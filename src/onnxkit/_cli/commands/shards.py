@@ -10,6 +10,7 @@ from onnxkit._cli.sheet import aligned, section, shape_text, whole_lines, wrappe
 from onnxkit._cli.terminal import print_json, progress, say
 from onnxkit._reports.sharding import (
     DeviceLoad,
+    Shard,
     ShardedTensor,
     Sharding,
     Stage,
@@ -71,25 +72,17 @@ def _device_row(load: DeviceLoad) -> tuple[str, ...]:
 
 def _stage_row(stage: Stage) -> tuple[str, ...]:
     devices = devices_text(stage.devices) if stage.devices else ""
-    return (
-        str(stage.stage),
-        counted(stage.nodes, "node"),
-        f"{human_size(stage.weight_bytes)} of weights",
-        devices,
-    )
+    weights = f"{human_size(stage.weight_bytes)} of weights"
+    return str(stage.stage), counted(stage.nodes, "node"), weights, devices
+
+
+def _shard_row(shard: Shard) -> tuple[str, ...]:
+    size = "" if shard.bytes is None else human_size(shard.bytes)
+    return " ", devices_text(shard.devices), describe_shard(shard), size
 
 
 def _tensor_lines(tensor: ShardedTensor) -> Iterator[str]:
     yield from whole_lines(
         f"{printable(tensor.name)}  {tensor.type} {shape_text(tensor.shape)}  at {printable(tensor.node)}"
     )
-    rows = [
-        (
-            " ",
-            devices_text(shard.devices),
-            describe_shard(shard),
-            "" if shard.bytes is None else human_size(shard.bytes),
-        )
-        for shard in tensor.shards
-    ]
-    yield from aligned(rows, right=[3])
+    yield from aligned(list(map(_shard_row, tensor.shards)), right=[3])

@@ -172,11 +172,9 @@ def _operator(side: Side, index: int) -> str:
 
 def _source(side: Side, name: str) -> str:
     index = side.flow.producer.get(name)
-    return (
-        _name(name)
-        if index is None
-        else f"{_operator(side, index)} of {', '.join(map(_name, side.flow.reads[index]))}"
-    )
+    if index is None:
+        return _name(name)
+    return f"{_operator(side, index)} of {', '.join(map(_name, side.flow.reads[index]))}"
 
 
 def _name(name: str) -> str:

@@ -73,8 +73,5 @@ class Holdings:
     def _share(self, key: WeightKey, regions: set[Region]) -> int:
         """In proportion, which also serves for strings and for sparse tensors."""
         weight = weigh(key.name, self.weights[key])
-        return (
-            -(-weight.bytes * covered(regions) // math.prod(weight.shape))
-            if weight.bytes and all(weight.shape)
-            else 0
-        )
+        whole = math.prod(weight.shape)
+        return -(-weight.bytes * covered(regions) // whole) if whole > 0 else 0
