@@ -56,7 +56,8 @@ def message_call(rng, descriptor):
         + [lambda m: setattr(m, name, value)] * 4
         + [
             lambda m: m.HasField(name),
-            lambda m: m.ClearField(name),
+            # Clearing an absent member of a oneof can make protobuf lose the member that is set.
+            lambda m: m.ClearField(name) if not field.containing_oneof or m.HasField(name) else None,
             lambda m: m.WhichOneof("value"),
             lambda m: m.SetInParent(),
             lambda m: m.Clear(),
