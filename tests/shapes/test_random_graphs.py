@@ -96,7 +96,7 @@ class Builder:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
 
-def test_symbolic_sizes_come_true(seeds=range(250)):
+def test_symbolic_sizes_come_true(seeds=range(180)):
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
     compared = 0

@@ -110,6 +110,12 @@ def test_functions_that_double_their_calls_finish():
     assert shapes("(float[n] x) => (y) { y = local.F59(x) }", functions=functions)["y"] == ["n"]
 
 
+def test_calls_past_the_limit_are_unknown_and_say_so():
+    functions = "".join(function(f"F{i} (x) => (y) {{ y = local.F{i + 1}(x) }}") for i in range(200))
+    coverage = onnxkit.infer(parse("(float[n] x) => (y) { y = local.F0(x) }", functions=functions))
+    assert (coverage.first_loss.reason, coverage.faults) == ("the calls are too many or too deep", [])
+
+
 def test_a_fault_in_a_function_is_reported_once_where_it_is():
     model = parse(
         "(float[2] x, float[4] z) => (a, b) { a = local.F(x)  b = local.F(z) }",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from onnxkit._graph import describe_node
+from onnxkit._graph import FunctionKey, callee_key, describe_node, local_functions
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes.analysis import analyze
 from onnxkit._shapes.annotating import annotate
@@ -63,10 +64,10 @@ def infer(model: ModelProto, *, model_path: StrPath | None = None) -> Coverage:
     require_message(model, ModelProto)
     analysis = analyze(model, model_path=model_path)
     annotate(analysis)
-    return _measure(analysis)
+    return _measure(analysis, local_functions(model))
 
 
-def _measure(analysis: Analysis) -> Coverage:
+def _measure(analysis: Analysis, functions: Container[FunctionKey]) -> Coverage:
     counts: Counter[Value] = Counter()
     for scope in analysis.graph.walk(calls=False, dead=False):
         values = scope.values
@@ -82,32 +83,33 @@ def _measure(analysis: Analysis) -> Coverage:
         typed=sum(count for value, count in counts.items() if is_writable(value)),
         shaped=shaped,
         new_symbols=[name for name in names if name in analysis.new_symbols],
-        first_loss=None if shaped == counts.total() else _first_loss(analysis.graph),
+        first_loss=None if shaped == counts.total() else _first_loss(analysis.graph, functions),
         faults=analysis.faults,
     )
 
 
-def _first_loss(scope: TypedScope) -> Loss | None:
+def _first_loss(scope: TypedScope, functions: Container[FunctionKey]) -> Loss | None:
     for index, (outputs,) in enumerate(rows(scope.body.node, "output")):
         lost = next((name for name in outputs if name and not scope[name].is_complete), None)
         inner = [body for body in scope.subgraphs.get(index, {}).values() if not body.is_dead]
         if lost is not None and index in scope.calls:
             inner.append(scope.calls[index])
         for body in inner:
-            if loss := _first_loss(body):
+            if loss := _first_loss(body, functions):
                 return loss
         if lost is not None:
             path, node = f"{scope.path}.node[{index}]", describe_node(scope.body.node[index])
-            return Loss(path, node, lost, str(scope[lost]), _reason(scope, index, path))
+            return Loss(path, node, lost, str(scope[lost]), _reason(scope, index, path, functions))
     return None
 
 
-def _reason(scope: TypedScope, index: int, path: str) -> str:
+def _reason(scope: TypedScope, index: int, path: str, functions: Container[FunctionKey]) -> str:
     node = scope.body.node[index]
     if any(fault.path == path and fault.kind != "tolerated" for fault in scope.faults):
         return "the node is faulty"
     if index not in scope.calls and not has_rule(node.op_type, node.domain):
-        return "there is no rule for the operator"
+        is_call = callee_key(node) in functions
+        return "the calls are too many or too deep" if is_call else "there is no rule for the operator"
     for name in filter(None, node.input):
         if not scope[name].is_complete:
             return f"its input {quoted(name)} is {scope[name]}"

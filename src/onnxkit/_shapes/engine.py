@@ -22,7 +22,8 @@ from onnxkit._wording import counted
 
 # Beyond these, outputs stay unknown: a few functions that each call the next twice never end.
 _MAX_DEPTH = 80
-_MAX_NODES_IN_CALLS = 2_000_000
+_MAX_NODES_IN_CALLS = 1_000_000
+_NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
 
 
@@ -132,7 +133,7 @@ class Engine:
         key = (identity, id(caller), *inputs, *given, *map(_attribute_key, given.values()))
         if key in self._calls:
             return self._calls[key]
-        self._nodes_in_calls += len(function.node)
+        self._nodes_in_calls += len(function.node) + _NODES_PER_CALL
         if self.is_too_deep or self._nodes_in_calls > _MAX_NODES_IN_CALLS:
             return None
 
