@@ -84,30 +84,25 @@ def test_a_missing_graphviz_is_explained_and_nothing_is_written(cli, monkeypatch
 
 
 @needs_graphviz
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_zooms_about_the_pointer_and_pans():
-    from playwright.sync_api import sync_playwright
+def test_the_page_zooms_about_the_pointer_and_pans(browse):
+    page = browse(schema.draw(format="html"))
+    box = page.locator(".node", has_text="GraphProto").locator("path").bounding_box
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_content(schema.draw(format="html"))
-        box = page.locator(".node", has_text="GraphProto").locator("path").bounding_box
+    def centre():
+        place = box()
+        return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
 
-        def centre():
-            place = box()
-            return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
-
-        (x, y), width = centre(), box()["width"]
-        page.mouse.move(x, y)
-        with page.expect_console_message():
-            page.evaluate("addEventListener('wheel', () => console.log('turned'))")
-            page.mouse.wheel(0, -400)
-        assert box()["width"] > 1.5 * width
-        assert centre() == pytest.approx((x, y), abs=3)
-        page.mouse.down()
-        page.mouse.move(x + 100, y + 50, steps=3)
-        page.mouse.up()
-        assert centre() == pytest.approx((x + 100, y + 50), abs=3)
+    (x, y), width = centre(), box()["width"]
+    page.mouse.move(x, y)
+    with page.expect_console_message():
+        page.evaluate("addEventListener('wheel', () => console.log('turned'))")
+        page.mouse.wheel(0, -400)
+    assert box()["width"] > 1.5 * width
+    assert centre() == pytest.approx((x, y), abs=3)
+    page.mouse.down()
+    page.mouse.move(x + 100, y + 50, steps=3)
+    page.mouse.up()
+    assert centre() == pytest.approx((x + 100, y + 50), abs=3)
 
 
 def test_the_manuals_page_is_current():

@@ -41,7 +41,8 @@ def face_of(box: Box) -> Face:
 def _port_face(port: Port) -> Face:
     name, others = port.signals[0].name, len(port.signals) - 1
     if len(name) > _LONGEST_PORT_NAME:
-        name = "…" + name[-_LONGEST_PORT_NAME:]
+        tail = name[-_LONGEST_PORT_NAME:]
+        name = "…" + tail[max(tail.find("/"), 0) :]
     return Face("port stub" if port.is_stub else "port", name, f"+{others:,}" if others else "")
 
 

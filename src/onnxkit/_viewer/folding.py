@@ -1,13 +1,13 @@
 """Nests the items of each body, so that no level has more boxes than can be read."""
 
-from collections.abc import Callable
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterable
+from os.path import commonprefix
 
+from onnxkit._reports.modules import ModulePath
 from onnxkit._shapes import total
+from onnxkit._viewer.parts import Splitter
 from onnxkit._viewer.scene import Item, Scene
 
-_MOST_BOXES = 150
-_PART_SIZE = 50
 _MOST_ENDS = 12
 _FEWEST_SET_ASIDE = 3
 _ENDS = ("input", "output")
@@ -28,8 +28,11 @@ def fold(scene: Scene) -> None:
     for item in inlined:
         readers = item.outputs[0][1].readers
         item.parent = readers[0]
+        item.parent.nodes += item.nodes
         for reader in readers:
             reader.marks |= item.marks
+            if item.mark == "changed":
+                reader.mark = reader.mark or "changed"
     _add_up(scene.items)
     scene.items += inlined
 
@@ -66,6 +69,7 @@ def _is_drawn_in_readers(item: Item) -> bool:
 def _fold_body(holder: Item) -> None:
     drawn = [item for item in holder.children if not item.is_inlined]
     inner = _in_order([item for item in drawn if item.kind not in _ENDS])
+    _adopt_strays(inner)
     folder = _Folder(inner)
     inputs, outputs = (folder.ends([item for item in drawn if item.kind == kind]) for kind in _ENDS)
     middle = folder.nest(inner, 0)
@@ -90,16 +94,45 @@ def _in_order(items: list[Item]) -> list[Item]:
     return items
 
 
+def _adopt_strays(items: list[Item]) -> None:
+    """A node that lost its scope, as those of scripted functions do, joins the module that surrounds it."""
+    strays = [item for item in items if item.kind == "node" and not item.module and "/" not in item.name]
+    if not any(item.module for item in items):
+        return
+    before = _nearest_scopes(strays, lambda item: (signal.producer for _, signal in item.inputs))
+    after = _nearest_scopes(
+        strays[::-1], lambda item: (r for _, signal in item.outputs for r in signal.readers)
+    )
+    for item in strays:
+        item.module = _common_scope([before[item], after[item]]) or ()
+
+
+def _nearest_scopes(
+    strays: list[Item], neighbours: Callable[[Item], Iterable[Item]]
+) -> dict[Item, ModulePath | None]:
+    """The scope that holds all of a stray's nearest other nodes on one side. None when it has none."""
+    found: dict[Item, ModulePath | None] = {}
+    for item in strays:
+        others = (other for other in neighbours(item) if not other.is_inlined)
+        found[item] = _common_scope(found.get(other, other.module) for other in others)
+    return found
+
+
+def _common_scope(scopes: Iterable[ModulePath | None]) -> ModulePath | None:
+    known = [scope for scope in scopes if scope is not None]
+    return tuple(commonprefix(known)) if known else None
+
+
 class _Folder:
     def __init__(self, items: list[Item]) -> None:
         self._arithmetic = _shape_arithmetic(items)
-        self._crossing = _crossing_values(items)
+        self._split = Splitter(items).split
 
     def ends(self, items: list[Item]) -> list[Item]:
         """The inputs or the outputs, in a box of their own when they are many."""
         if len(items) <= _MOST_ENDS:
             return items
-        return [Item("part", f"{items[0].kind}s", children=_split(items, lambda _: 0))]
+        return [Item("part", f"{items[0].kind}s", children=self._split(items))]
 
     def nest(self, items: list[Item], depth: int) -> list[Item]:
         """The boxes for items that share their first `depth` scopes."""
@@ -113,13 +146,12 @@ class _Folder:
         aside = [item for item in boxes if item in self._arithmetic]
         if len(aside) < _FEWEST_SET_ASIDE:
             aside = []
-        elif aside:
+        else:
             boxes = [item for item in boxes if item not in self._arithmetic]
         boxes += (self._module(members, depth) for members in scopes.values())
-        boxes = _split(sorted(boxes, key=lambda item: item.position), self._cost_of_cut)
+        boxes = self._split(sorted(boxes, key=lambda item: item.position))
         if aside:
-            children = _split(aside, self._cost_of_cut)
-            boxes.append(Item("arithmetic", "shape arithmetic", children=children))
+            boxes.append(Item("arithmetic", "shape arithmetic", children=self._split(aside)))
         return boxes
 
     def _module(self, members: list[Item], depth: int) -> Item:
@@ -134,9 +166,6 @@ class _Folder:
         name = "/" + "/".join(first.module[: depth + 1])
         return Item("module", title, name, position=first.position, children=children)
 
-    def _cost_of_cut(self, item: Item) -> int:
-        return self._crossing[int(item.position)]
-
 
 def _shape_arithmetic(items: list[Item]) -> set[Item]:
     """The nodes that only work out sizes. Their readers show the result, so they can stand aside."""
@@ -144,62 +173,15 @@ def _shape_arithmetic(items: list[Item]) -> set[Item]:
     for item in items:
         if item.kind != "node" or item.children or item.callee or not item.outputs:
             continue
+        signals = [signal for _, signal in item.outputs]
         sources = (signal.producer for _, signal in item.inputs)
-        if item.title in ("Shape", "Size") or (
-            all(signal.is_static for _, signal in item.outputs)
+        is_known = item.title in ("Shape", "Size") or (
+            all(signal.is_static for signal in signals)
             and all(source.is_inlined or source in found for source in sources)
-        ):
-            if all(reader.kind == "node" for _, signal in item.outputs for reader in signal.readers):
-                found.add(item)
+        )
+        if is_known and all(reader.kind == "node" for signal in signals for reader in signal.readers):
+            found.add(item)
     return found
-
-
-def _crossing_values(items: list[Item]) -> list[int]:
-    """For each position, how many values are made before it and read from it on."""
-    steps = [0] * (len(items) + 1)
-    members = set(items)
-    for start, item in enumerate(items):
-        for _, signal in item.outputs:
-            end = max((int(reader.position) for reader in signal.readers if reader in members), default=0)
-            if end > start:
-                steps[start + 1] += 1
-                steps[end + 1] -= 1
-    return list(accumulate(steps))
-
-
-def _split(boxes: list[Item], cost_of_cut: Callable[[Item], int]) -> list[Item]:
-    """Cut a long run of boxes into parts, at the places that the fewest values cross."""
-    if len(boxes) <= _MOST_BOXES:
-        return boxes
-    labels = [
-        (box.caption or box.name.rpartition("/")[2]) if box.kind == "node" else box.title for box in boxes
-    ]
-    spans = [(index, index) for index in range(len(boxes))]
-    while len(boxes) > _PART_SIZE * 3 // 2:
-        cuts = list(pairwise(_cuts([cost_of_cut(box) for box in boxes])))
-        spans = [(spans[start][0], spans[end - 1][1]) for start, end in cuts]
-        boxes = [
-            Item(
-                "part", _part_title(labels, *span), position=boxes[start].position, children=boxes[start:end]
-            )
-            for (start, end), span in zip(cuts, spans, strict=True)
-        ]
-    return boxes
-
-
-def _cuts(costs: list[int]) -> list[int]:
-    cuts, slack = [0], _PART_SIZE // 2
-    while len(costs) - cuts[-1] > _PART_SIZE + slack:
-        ideal = cuts[-1] + _PART_SIZE
-        candidates = range(ideal - slack, min(ideal + slack, len(costs) - slack))
-        cuts.append(min((costs[at], abs(at - ideal), at) for at in candidates)[2])
-    return [*cuts, len(costs)]
-
-
-def _part_title(labels: list[str], first: int, last: int) -> str:
-    if labels[first] and labels[last]:
-        return f"{labels[first]} … {labels[last]}"
-    return f"nodes {first + 1:,} to {last + 1:,}"
 
 
 def _add_up(items: list[Item]) -> None:
@@ -207,11 +189,6 @@ def _add_up(items: list[Item]) -> None:
     for item in reversed(items):
         if item.callee:
             item.marks |= item.callee.marks
-        item.nodes += sum(
-            signal.producer.nodes
-            for signal in {signal for _, signal in item.inputs if signal.producer.is_inlined}
-            if signal.producer.parent is item
-        )
         if not item.children:
             continue
         item.marks = item.marks.union(*(child.marks for child in item.children))

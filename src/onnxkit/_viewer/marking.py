@@ -118,10 +118,10 @@ def _graft(scene: Scene, other: Scene, matchings: list[Matching]) -> None:
 
 
 def _counterparts(ours: Level, theirs: Level, matching: Matching) -> Iterator[tuple[Signal, Signal]]:
-    """Our value for each of theirs that has one, unless an added item makes theirs."""
+    """Our value for each of theirs that has one. Constants may differ, so added nodes bring their own."""
     for name, their_name in matching.values.items():
         signal = theirs.signals.get(their_name)
-        if signal and name in ours.signals and signal.producer.mark != "added":
+        if signal and signal.stored is None and name in ours.signals and signal.producer.mark != "added":
             yield signal, ours.signals[name]
 
 
@@ -132,11 +132,8 @@ def _is_new(item: Item, counterparts: Mapping[Signal, Signal]) -> bool:
     if is_end and not any(signal in counterparts for _, signal in item.outputs):
         item.mark, item.marks = "added", frozenset({"added"})
         return True
-    # A weight that quantizing has changed is there in both forms, since added nodes read the new one.
     return any(
-        signal.stored is not None
-        and signal not in counterparts
-        and any(reader.mark == "added" for reader in signal.readers)
+        signal.stored is not None and any(reader.mark == "added" for reader in signal.readers)
         for _, signal in item.outputs
     )
 

@@ -48,9 +48,10 @@ def view(model_or_path: Source, *, diff: Source | None = None, dims: Mapping[str
     Args:
         model_or_path: A model or its file.
         diff: Another model. What it adds, removes and changes is coloured.
-        dims: Sizes for symbolic dimensions, which turn shapes and costs into numbers.
+        dims: Sizes for the inputs' symbolic dimensions, which turn shapes and costs into numbers.
     """
     _require_extra()
+    from onnxkit._reports.sizes import input_symbols, require_symbols
     from onnxkit._reports.sources import open_source
     from onnxkit._viewer.export import export
     from onnxkit._viewer.folding import fold
@@ -58,6 +59,7 @@ def view(model_or_path: Source, *, diff: Source | None = None, dims: Mapping[str
     from onnxkit._viewer.reading import read_scene
 
     scene = read_scene(open_source(model_or_path), dims or {})
+    require_symbols(dims or {}, input_symbols(scene.opened.model))
     mark_findings(scene)
     if diff is not None:
         mark_differences(scene, model_or_path, diff, dims or {})

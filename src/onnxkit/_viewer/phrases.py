@@ -8,7 +8,8 @@ from onnxkit._builders import ATTRIBUTE_FIELDS
 from onnxkit._proto import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
 from onnxkit._reports.quantization import QuantizedTensor
 from onnxkit._reports.stored import Stored, type_name, values_of
-from onnxkit._shapes import UNKNOWN, Dim, Value, read_type
+from onnxkit._shapes import UNKNOWN, Dim, Expr, Value, read_type
+from onnxkit._shapes.expr import from_terms
 from onnxkit._tensors import DTYPES
 from onnxkit._viewer.scene import Rows
 from onnxkit._wire import rows
@@ -75,33 +76,26 @@ def rounded(count: int) -> str:
     """`384`, `22.6M`."""
     if count >= 10**18:
         return f"10^{len(str(count)) - 1}"
-    size = float(count)
-    for unit in ("", "k", "M", "G", "T", "P"):  # noqa: B007
-        if size < 999.5:
-            break
-        size /= 1000
-    return f"{size:.3g}{unit}"
+    size = int(float(f"{count:.3g}"))
+    thousands = (len(str(size)) - 1) // 3
+    return f"{size / 1000**thousands:g}{' kMGTPE'[thousands]}".rstrip()
 
 
 def cost(macs: Dim, *, is_undercounted: bool, brief: bool) -> str:
     """Multiply-accumulates as a number or a formula. The brief form has only the term of most weight."""
-    if macs is UNKNOWN or (macs == 0 and is_undercounted):
-        return "unknown"
-    if isinstance(macs, int):
+    if isinstance(macs, int) and (macs or not is_undercounted):
         text = rounded(macs) if brief else f"{macs:,}"
-    else:
+    elif isinstance(macs, Expr) and macs is not UNKNOWN:
         text = printable(str(macs))
-        if brief and "(" not in text and " + " in text:
-            text = max(text.split(" + "), key=_coefficient) + " + …"
+        if brief and len(macs.terms) > 1:
+            heaviest = max(macs.terms.items(), key=lambda term: term[1])
+            text = f"{printable(str(from_terms(dict([heaviest]))))} + …"
         text = re.sub(r"\b(\w+)\*\1\b", r"\1²", text).replace("*", "·")
         spell = rounded if brief else "{:,}".format
         text = re.sub(r"\b\d{4,}(?=·)", lambda digits: spell(int(digits[0])), text)
+    else:
+        return "unknown"
     return f"≥ {text}" if is_undercounted else text
-
-
-def _coefficient(term: str) -> int:
-    first = term.partition("*")[0]
-    return int(first) if first.isdecimal() else 1
 
 
 def _attribute(attribute: AttributeProto, passed: Mapping[str, AttributeProto]) -> str:

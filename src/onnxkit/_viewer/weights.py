@@ -30,13 +30,14 @@ def describe_weight(stored: Stored, model_path: str | None) -> dict[str, Any]:
         return {"rows": [*rows, ("data", "not available")]}
 
     finite = sample[np.isfinite(sample)]
-    if len(sample) < weight.elements:
-        rows.append(("sampled", f"{len(sample):,} elements"))
+    remarks = [("sampled", f"{len(sample):,}")] if len(sample) < weight.elements else []
     if len(finite) < len(sample):
-        rows.append(("NaN or infinite", f"{len(sample) - len(finite):,}"))
+        remarks.append(("not finite", f"{len(sample) - len(finite):,}"))
     if not len(finite):
-        return {"rows": rows}
+        return {"rows": rows + remarks}
     low, high = float(finite.min()), float(finite.max())
+    if low == high and len(finite) == len(sample):
+        return {"rows": [*rows, ("all equal to", f"{low:.5g}"), *remarks]}
     # In units of the largest magnitude, nothing overflows.
     unit = max(-low, high) or 1.0
     scaled = finite / unit
@@ -46,6 +47,7 @@ def describe_weight(stored: Stored, model_path: str | None) -> dict[str, Any]:
         ("mean", f"{scaled.mean() * unit:.5g}"),
         ("deviation", f"{scaled.std() * unit:.5g}"),
         ("zeros", f"{np.mean(sample == 0):.1%}"),
+        *remarks,
     ]
     span = high / unit - low / unit
     if not span:

@@ -17,7 +17,7 @@ _LONGEST_SHARED_WIRE = 1
 
 @dataclass(eq=False)
 class Port:
-    """Stands for the far end of some values: one outside the open item, or that of a wire too long to draw."""
+    """Stands for the far end of some values: outside the open item, or past a wire too long to draw."""
 
     side: Literal["from", "to"]
     signals: list[Signal]
@@ -49,7 +49,7 @@ Crossings: TypeAlias = dict[_Crossing, Item]
 def find_crossings(scene: Scene) -> dict[Item, Crossings]:
     """For each item that opens, the values that pass between its children, or in or out of it."""
     found: dict[Item, Crossings] = {item: {} for item in scene.items if item.children}
-    lineages = {scene.root: (scene.root,)}
+    lineages: dict[Item, tuple[Item, ...]] = {scene.root: (scene.root,)}
     asides: dict[Item, int] = {}
     for item in scene.items:
         if item.parent and not item.is_inlined:

@@ -29,6 +29,12 @@ function button(classes, action, ...children) {
   return made;
 }
 
+/** Long names and formulas wrap best at their separators. @param {string} text */
+function wrappable(text) {
+  const pieces = text.split(/(?<=[/·_])/);
+  return element("span", "", ...pieces.flatMap((piece, at) => [at > 0 && element("wbr", ""), piece]));
+}
+
 /**
  * @param {string} tag
  * @param {Record<string, string | number>} attributes

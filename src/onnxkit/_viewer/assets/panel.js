@@ -17,16 +17,16 @@ function showDetails(id) {
 
   const parts = [
     element("h1", style, element("span", "swatch"), title),
-    item.name !== undefined && item.name !== title && element("p", "name", item.name),
+    item.name !== undefined && item.name !== title && nameLine(item.name),
     notesSection("Findings", data.findings.filter(isHeld)),
     id === ROOT && data.other !== null && !data.differences.length && section(`Same as ${data.other}`),
     notesSection(`Changes in ${data.other}`, data.differences.filter(isHeld)),
     ...tables.slice(0, leading),
+    quantizationSection(signals),
     slotsSection("Inputs", inputs, inputLabels, inputSlot),
     slotsSection("Outputs", outputs, outputLabels, outputSlot),
     id === ROOT && endsSection("Inputs", "input"),
     id === ROOT && endsSection("Outputs", "output"),
-    ...signals.map(({ name, quantization }) => quantization && section("Quantization", nameLine(name), table(quantization))),
     contentsSection(id),
     ...tables.slice(leading),
   ];
@@ -46,20 +46,28 @@ function section(heading, ...children) {
 
 /** @param {string} name */
 function nameLine(name) {
-  return element("p", "name", name);
+  return element("p", "name", wrappable(name));
 }
 
 /** @param {Rows} rows */
 function table(rows) {
   const row = (/** @type {Rows[0]} */ [key, text]) =>
-    element("div", "fact", key && element("span", "key", key), element("span", "text", text));
+    element("div", "fact", key && element("span", "key", key), element("span", "text", wrappable(text)));
   return pagedList(rows, row, 16);
+}
+
+/** @param {Signal[]} signals */
+function quantizationSection(signals) {
+  const quantized = signals.filter((signal) => signal.quantization);
+  const entry = (/** @type {Signal} */ { name, quantization = [] }) =>
+    element("div", "slot", wrappable(name), element("div", "statistics", table(quantization)));
+  return quantized.length > 0 && section("Quantization", pagedList(quantized, entry, 4));
 }
 
 /** @param {string} heading @param {Note[]} notes */
 function notesSection(heading, notes) {
   const entry = (/** @type {Note} */ { mark, title, text, item }) => {
-    const content = [badge(mark), element("span", "", element("b", "", title), element("span", "text", text))];
+    const content = [badge(mark), element("span", "", element("b", "", wrappable(title)), element("span", "text", text))];
     return item < 0 ? element("div", "note", ...content) : button("note", () => goTo(item), ...content);
   };
   return notes.length > 0 && section(heading, pagedList(notes, entry, 8));
@@ -71,7 +79,7 @@ function notesSection(heading, notes) {
  */
 function slotsSection(heading, signals, labels, describe) {
   const slot = (/** @type {number} */ signal, /** @type {number} */ index) =>
-    element("div", "slot", labels[index] && element("span", "key", labels[index]), element("div", "", ...describe(signal)));
+    element("div", "slot", labels[index] && element("span", "role", labels[index]), ...describe(signal));
   return signals.length > 0 && section(heading, pagedList(signals, slot));
 }
 
@@ -83,7 +91,7 @@ function contents(signal) {
 
 /** @param {number} signal */
 function inputSlot(signal) {
-  return [button("link", () => goTo(producers[signal]), data.signals[signal].name), ...contents(signal)];
+  return [button("link", () => goTo(producers[signal]), wrappable(data.signals[signal].name)), ...contents(signal)];
 }
 
 /** @param {number} signal */
@@ -91,8 +99,8 @@ function outputSlot(signal) {
   const { name } = data.signals[signal];
   const ids = readers[signal] ?? [];
   const reader = (/** @type {number} */ id) =>
-    button("link reader", () => goTo(id), element("b", "", faceOf(id).title), nameOf(id) !== faceOf(id).title && ` ${nameOf(id)}`);
-  const heading = ids.length ? button("link", () => goTo(ids[0]), name) : element("div", "", name);
+    button("link reader", () => goTo(id), element("b", "", faceOf(id).title), nameOf(id) !== faceOf(id).title && wrappable(` ${nameOf(id)}`));
+  const heading = ids.length ? button("link", () => goTo(ids[0]), wrappable(name)) : wrappable(name);
   return [heading, ...contents(signal), pagedList(ids, reader, 4)];
 }
 
@@ -105,7 +113,7 @@ function weightCard({ rows, bars, range = [] }) {
   });
   return element(
     "div",
-    "statistics",
+    "statistics paired",
     bars && element("div", "histogram", ...columns),
     bars && element("div", "axis", ...range.map((end) => element("span", "", end))),
     table(rows),
@@ -123,7 +131,7 @@ function endsSection(heading, kind) {
   const entry = (/** @type {number} */ id) => {
     const [signal] = data.items[id].out ?? data.items[id].in ?? [];
     const link = button("link", () => goTo(id), nameOf(id));
-    return element("div", "slot", element("div", "", link, ...(signal === undefined ? [] : contents(signal))));
+    return element("div", "slot", link, ...(signal === undefined ? [] : contents(signal)));
   };
   const found = ends(ROOT);
   return found.length > 0 && section(heading, pagedList(found, entry, 6));

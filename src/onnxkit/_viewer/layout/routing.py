@@ -9,7 +9,7 @@ from onnxkit._viewer.layout.cells import Cell, Link, Spot
 from onnxkit._viewer.layout.ordering import order
 from onnxkit._viewer.layout.spacing import space_out
 
-_LABEL_DROP, _LABEL_HEIGHT, _LABEL_GAP = 6, 15, 8
+_LABEL_DROP, _LABEL_HEIGHT, _LABEL_GAP = 7, 15, 8
 _ARROW = 8
 _LEAST_BAND, _MOST_BAND = 8, 64
 _INLET_GAP, _CORNER = 16, 16

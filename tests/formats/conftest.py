@@ -1,0 +1,3 @@
+from support.browser import browse, chromium
+
+__all__ = ["browse", "chromium"]

@@ -1,0 +1,43 @@
+"""A real browser for the tests of pages."""
+
+import os
+import shutil
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Playwright keeps an event loop running, so a browser is not kept past its module."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if os.environ.get("CI"):
+        assert path, "Chromium is not on PATH"
+        from playwright import sync_api
+    else:
+        sync_api = pytest.importorskip("playwright.sync_api")
+        if not path:
+            pytest.skip("Chromium is not on PATH")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def browse(chromium, tmp_path):
+    """Open HTML from a file. An error, a dialog or a request for anything else fails the test."""
+    context = chromium.new_context(viewport={"width": 1280, "height": 800}, offline=True)
+    faults = []
+
+    def open_page(html):
+        path = tmp_path / f"page-{len(context.pages)}.html"
+        path.write_text(html, "utf-8")
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []
