@@ -2,6 +2,22 @@
 
 from google.protobuf import message as _protobuf
 
+__all__ = [
+    "ConvertError",
+    "DecodeError",
+    "EditError",
+    "EncodeError",
+    "ExternalDataError",
+    "FileChangedError",
+    "InferenceError",
+    "MissingDependencyError",
+    "OnnxkitError",
+    "ParseError",
+    "SchemaError",
+    "TensorError",
+    "ValidationError",
+]
+
 
 class OnnxkitError(Exception):
     """A fault in a model, a file or a request. The message names the place and the cause."""

@@ -156,8 +156,10 @@ def test_a_field_refuses_another_class():
         TensorProto.metadata_props.__get__(NodeProto(), NodeProto)
     with pytest.raises(TypeError, match="from_onnx"):
         GraphProto().node.append(onnx.NodeProto())
+    names = NodeProto().input
     with pytest.raises(TypeError):
-        type(NodeProto().input)()
+        type(names).__new__(type(names))
+    assert list(type(iter(names))()) == []
 
 
 def test_copies_are_deep_and_share_weights():

@@ -3,13 +3,18 @@
 # They lie in a gap buffer, so that a run of edits in one place of a long list is linear.
 
 
+# Only `new_list` can set this, so no list exists without a field.
+cdef FieldInfo* field_of_new_list = NULL
+
+
 cdef inline Repeated new_list(FieldInfo* field):
+    global field_of_new_list
     cdef Repeated items
+    field_of_new_list = field
     if field.kind == MESSAGE:
         items = RepeatedMessages.__new__(RepeatedMessages)
     else:
         items = RepeatedScalars.__new__(RepeatedScalars)
-    items.field = field
     items.items, items.capacity = <uint8_t*>items.first_items, sizeof(items.first_items) // field.width
     return items
 

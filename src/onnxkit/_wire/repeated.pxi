@@ -9,8 +9,11 @@ cdef class Repeated(Part):
     cdef Py_ssize_t last_found
     cdef uint64_t[4] first_items  # most lists need no more
 
-    def __init__(self):
-        raise TypeError("a repeated field belongs to a message, and cannot be made alone")
+    def __cinit__(self):
+        global field_of_new_list
+        if not field_of_new_list:
+            raise TypeError("a repeated field belongs to a message, and cannot be made alone")
+        self.field, field_of_new_list = field_of_new_list, NULL
 
     def __dealloc__(self):
         if self.parent:
@@ -186,7 +189,7 @@ cdef class ItemIterator:
 
     def __next__(self):
         cdef Record item
-        if self.index >= self.items.length:
+        if self.items is None or self.index >= self.items.length:
             raise StopIteration
         self.index += 1
         if self.items.items:

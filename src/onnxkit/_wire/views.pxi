@@ -91,7 +91,7 @@ cdef class RowIterator:
         return self
 
     def __next__(self):
-        if self.index >= self.items.length:
+        if self.items is None or self.index >= self.items.length:
             raise StopIteration
         cdef Message message = message_at(self.items, self.index)
         cdef FieldInfo* field

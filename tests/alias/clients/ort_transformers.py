@@ -21,6 +21,7 @@ shapes = [
 assert ["batch_size", "sequence_length", 1536] in shapes
 np.testing.assert_allclose(run(inferred, feeds)[0], expected, atol=1e-5)
 
-optimizer.optimize_model(minilm, "bert", num_heads=12, hidden_size=384).save_model_to_file("fused.onnx")
+# At any other level it imports torch.
+optimizer.optimize_model(minilm, "bert", num_heads=12, hidden_size=384, opt_level=0).save_model_to_file("fused.onnx")
 assert operators("fused.onnx").count("Attention") == 6
 np.testing.assert_allclose(run("fused.onnx", feeds)[0], expected, atol=1e-3)
