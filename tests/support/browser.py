@@ -25,6 +25,7 @@ def chromium():
 def browse(chromium, tmp_path):
     """Open HTML from a file. An error, a dialog or a request for anything else fails the test."""
     context = chromium.new_context(viewport={"width": 1280, "height": 800}, offline=True)
+    context.set_default_timeout(15_000)
     faults = []
 
     def open_page(html):

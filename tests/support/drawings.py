@@ -79,6 +79,10 @@ class Drawn:
         self.html = onnxkit.view(model, **options).html
         self.data = json.loads(re.search('type="application/json">(.*?)</script>', self.html)[1])
         self.items = self.data["items"]
+        for item in self.items:
+            for signal in (self.data["signals"][index] for index in item.get("out", ())):
+                if "suffix" in signal:
+                    signal["name"] = item["name"] + self.data["texts"][signal["suffix"]]
 
     def find(self, name):
         return next(id for id, item in enumerate(self.items) if item.get("name") == name)

@@ -137,7 +137,7 @@ def test_findings_are_listed_and_lead_to_their_nodes(show):
     page = show(parsed(BROKEN))
     page.locator(".note", has_text="hiden").click()
     assert page.locator(".box.selected.error").get_attribute("title") == "typo"
-    box(page, "endless").click()
+    box(page, "Endless").click()
     box(page, "deeper").click()
     assert trail(page) == ["Endless"]
 

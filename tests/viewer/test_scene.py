@@ -1,10 +1,12 @@
 """What a page holds, read from its data."""
 
+import copy
 import random
 
 import numpy as np
 import pytest
 from support.drawings import BROKEN, CONTROL_FLOW, Drawn, layered, model_of, parsed
+from support.mutations import edit_field, flip_bytes
 
 import onnxkit
 from onnxkit import TensorProto, helper, numpy_helper
@@ -27,7 +29,7 @@ def test_modules_fold_with_their_parameters_and_cost():
 
 def test_a_shared_mask_becomes_stubs():
     drawn = Drawn(layered(8))
-    assert drawn.ports(drawn.find("/encoder")).count(("port stub", "mask")) >= 6
+    assert drawn.ports(drawn.find("/encoder")).count(("port stub", "mask")) == 8
 
 
 def test_real_models_are_whole_small_and_tidy(real_model):
@@ -111,6 +113,18 @@ def test_a_broken_model_draws_with_all_its_findings():
     assert "error" in drawn.items[drawn.find("typo")]["marks"]
     assert drawn.face(drawn.find("hiden"))["caption"] == "undefined"
     assert drawn.titles(drawn.find("Uncalled")) == ["v", "Relu", "w"]
+
+
+def test_damaged_models_draw():
+    models = [layered(), parsed(CONTROL_FLOW), parsed(BROKEN)]
+    for seed in range(60):
+        rng, model = random.Random(seed), copy.deepcopy(models[seed % 3])
+        for _ in range(4):
+            edit_field(model, rng)
+        model = flip_bytes(model.SerializeToString(), rng)
+        drawn = Drawn(model)
+        drawn.check_geometry()
+        assert len(drawn.data["findings"]) == len(onnxkit.check(model))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "uint64"])

@@ -17,6 +17,7 @@ from onnxkit._viewer.wiring import Box, Crossings, Port, Wire, find_crossings, w
 from onnxkit._wording import human_size, printable
 
 _MOST_OUTLETS = 3
+_LAST_PART_OF_NAME = "/"  # With this for a caption, like nodes share a face.
 _Entry = TypeVar("_Entry", bound=Hashable)
 
 
@@ -82,6 +83,8 @@ class _Exporter:
             "mark": item.mark,
             "marks": sorted(item.marks),
         }
+        if face.caption and face.caption == item.name.rpartition("/")[2]:
+            face = face._replace(caption=_LAST_PART_OF_NAME)
         return {
             "up": self.ids[item.parent] if item.parent else -1,
             "face": self.faces[face],
@@ -90,7 +93,11 @@ class _Exporter:
         }
 
     def _signal(self, signal: Signal) -> dict[str, Any]:
-        entry: dict[str, Any] = {"name": signal.name, "type": self.texts[signal.type]}
+        entry: dict[str, Any] = {"type": self.texts[signal.type]}
+        if (stem := signal.producer.name) and signal.name.startswith(stem):
+            entry["suffix"] = self.texts[signal.name[len(stem) :]]
+        else:
+            entry["name"] = signal.name
         if signal.literal:
             entry["literal"] = signal.literal
         elif signal.stored is not None:

@@ -1,4 +1,4 @@
-"""What is written on a box, and the room that it takes. The measures are those of `viewer.css`."""
+"""What is written on a box, and the room that it takes. The measures are those of `graph.css`."""
 
 import math
 import re
@@ -109,6 +109,7 @@ def _text_width(text: str, size: float) -> float:
     return size * sum(map(_letter_width, text[:100]))
 
 
+@lru_cache(maxsize=4096)
 def _letter_width(letter: str) -> float:
     if letter in "iljtfrI.,:;·/[]() ":
         return 0.33

@@ -1,7 +1,7 @@
 """Nests the items of each body, so that no level has more boxes than can be read."""
 
 from collections.abc import Callable, Iterable
-from os.path import commonprefix
+from itertools import takewhile
 
 from onnxkit._reports.modules import ModulePath
 from onnxkit._shapes import total
@@ -120,7 +120,8 @@ def _nearest_scopes(
 
 def _common_scope(scopes: Iterable[ModulePath | None]) -> ModulePath | None:
     known = [scope for scope in scopes if scope is not None]
-    return tuple(commonprefix(known)) if known else None
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*known, strict=False))
+    return tuple(parts[0] for parts in shared) if known else None
 
 
 class _Folder:
@@ -132,6 +133,8 @@ class _Folder:
         """The inputs or the outputs, in a box of their own when they are many."""
         if len(items) <= _MOST_ENDS:
             return items
+        for item in items:
+            item.position = 0
         return [Item("part", f"{items[0].kind}s", children=self._split(items))]
 
     def nest(self, items: list[Item], depth: int) -> list[Item]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from onnxkit._reports.sources import Source
 
 _ASSETS = Path(__file__).with_name("assets")
+_STYLES = ("viewer.css", "graph.css", "panel.css")
 _SCRIPTS = ("model.js", "dom.js", "camera.js", "drawing.js", "panel.js", "search.js", "viewer.js")
 
 
@@ -80,7 +81,7 @@ def _require_extra() -> None:
 def _document(title: str, data: object) -> str:
     parts = {
         "title": html.escape(printable(title)),
-        "style": _asset("viewer.css"),
+        "style": "\n".join(map(_asset, _STYLES)),
         # Without a "<", no string can end the script element or open a comment in it.
         "data": json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         "script": "\n".join(map(_asset, _SCRIPTS)),

@@ -115,6 +115,8 @@ def wire_up(holder: Item, crossings: Crossings) -> tuple[list[Box], list[Wire]]:
         if isinstance(source, Item):
             stub = departures.setdefault(source, Port("to", [], readers[source, target], is_stub=True))
             stub.signals += signals
+        else:
+            source.is_stub = True
     for target, signals in arrivals.items():
         stub = Port("from", _distinct(signals), signals[0].producer, is_stub=True)
         wires.append(Wire(stub, target, stub.signals))

@@ -47,7 +47,9 @@ class Camera {
     };
     for (const [name, value] of Object.entries(seen)) this.window.setAttribute(name, String(value));
     const showsAll =
-      Math.max(seen.x, seen.y) <= 0 && seen.x + seen.width >= this.width && seen.y + seen.height >= this.height;
+      Math.max(seen.x, seen.y) <= 0 &&
+      seen.x + seen.width >= this.width &&
+      seen.y + seen.height >= this.height;
     this.map.classList.toggle("idle", showsAll);
   }
 
@@ -71,7 +73,11 @@ class Camera {
 
   /** @param {number} x @param {number} y */
   centreOn(x, y, scale = this.pose.scale) {
-    this.moveTo({ x: this.stage.clientWidth / 2 - x * scale, y: this.stage.clientHeight / 2 - y * scale, scale });
+    this.moveTo({
+      x: this.stage.clientWidth / 2 - x * scale,
+      y: this.stage.clientHeight / 2 - y * scale,
+      scale,
+    });
   }
 
   fit() {
@@ -133,7 +139,8 @@ class Camera {
       }
     };
     addEventListener("pointermove", follow, { signal: drag.signal });
-    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => drag.abort(), { signal: drag.signal });
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => drag.abort(), { signal: drag.signal });
     if (onMap) follow(start);
   }
 }

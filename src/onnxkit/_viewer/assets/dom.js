@@ -31,7 +31,7 @@ function button(classes, action, ...children) {
 
 /** Long names and formulas wrap best at their separators. @param {string} text */
 function wrappable(text) {
-  const pieces = text.split(/(?<=[/·_])/);
+  const pieces = text.split(/(?<=[/·])/);
   return element("span", "", ...pieces.flatMap((piece, at) => [at > 0 && element("wbr", ""), piece]));
 }
 

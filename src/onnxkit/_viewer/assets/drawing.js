@@ -14,8 +14,12 @@ class Drawing {
     this.ids = childrenOf[holder] ?? [];
     this.boxes = [...this.ids.map(itemBox), ...(view?.ports ?? []).map(portBox)];
     this.boxes.forEach((box, index) => place(box, this.layout.boxes[index]));
-    this.wires = (view?.wires ?? []).map((signals, index) => wire(this.layout.wires[index].slice(2), signals));
-    const labels = (view?.labels ?? []).map((text, index) => label(data.texts[text], this.layout.labels[index]));
+    this.wires = (view?.wires ?? []).map((signals, index) =>
+      wire(this.layout.wires[index].slice(2), signals),
+    );
+    const labels = (view?.labels ?? []).map((text, index) =>
+      label(data.texts[text], this.layout.labels[index]),
+    );
 
     const [width, height] = this.layout.size;
     const sheet = shape("svg", { width, height });
@@ -23,11 +27,13 @@ class Drawing {
     byId("world").replaceChildren(sheet, ...labels, ...this.boxes);
   }
 
-  /** The middle of the topmost box of the main line. */
+  /** Where to look first: at the middle of the first screen, but never far from the first wire. */
   startX() {
-    const [source] = this.layout.wires.reduce((top, next) => (next[3] < top[3] ? next : top), [0, 0, 0, Infinity]);
-    const [x, , width] = this.layout.boxes[source] ?? [0, 0, 0];
-    return x + width / 2;
+    const ends = this.layout.wires.map(([, , x, y]) => ({ x, y })).sort((a, b) => a.y - b.y);
+    if (!ends.length) return 0;
+    const xs = ends.filter(({ y }) => y < ends[0].y + 800).map(({ x }) => x);
+    const middle = (Math.min(...xs) + Math.max(...xs)) / 2;
+    return Math.min(Math.max(middle, xs[0] - 300), xs[0] + 300);
   }
 
   /** @param {number} id */
@@ -73,8 +79,15 @@ function place(target, [x, y, width, height]) {
 
 /** @param {Face} face @param {() => void} action */
 function faceBox([style, title, caption, rows], action) {
-  const head = element("span", "head", element("span", "title", title), caption && element("span", "caption", caption));
-  const lines = rows.map(([key, text]) => element("span", "row", element("span", "key", key), element("span", "", text)));
+  const head = element(
+    "span",
+    "head",
+    element("span", "title", title),
+    caption && element("span", "caption", caption),
+  );
+  const lines = rows.map(([key, text]) =>
+    element("span", "row", element("span", "key", key), element("span", "", text)),
+  );
   const box = button(`box ${style}`, action, head, rows.length > 0 && element("span", "rows", ...lines));
   box.tabIndex = -1;
   return box;
@@ -82,13 +95,14 @@ function faceBox([style, title, caption, rows], action) {
 
 /** @param {number} id */
 function itemBox(id) {
-  const { face, mark, marks = [] } = data.items[id];
-  const box = faceBox(data.faces[face], () => activate(id));
+  const { mark, marks = [] } = data.items[id];
+  const { style, title, caption, rows } = faceOf(id);
+  const box = faceBox([style, title, caption, rows], () => activate(id));
   box.title = nameOf(id);
   if (mark) box.classList.add(mark);
   const shown = marks.filter((other) => other !== "warning" || !marks.includes("error"));
   box.append(element("span", "badges", ...shown.map(badge)));
-  if (marks.includes("error") && insideOf(id) === undefined) box.classList.add("error");
+  if (marks.includes("error") && !style.startsWith("group")) box.classList.add("error");
   return box;
 }
 
@@ -124,7 +138,9 @@ function wire(points, signals) {
   }
   const [endX, endY] = points.slice(-2);
   const tip = shape("title", {});
-  const lines = signals.slice(0, 20).map((id) => `${data.signals[id].name}: ${data.texts[data.signals[id].type]}`);
+  const lines = signals
+    .slice(0, 20)
+    .map((id) => `${data.signals[id].name}: ${data.texts[data.signals[id].type]}`);
   tip.textContent = lines.join("\n");
   const marks = new Set(signals.map((id) => data.items[producers[id]].mark ?? ""));
   const group = shape("g", { class: `wire ${marks.size === 1 ? [...marks][0] : ""}` });

@@ -10,7 +10,7 @@
  * @typedef {{up: number, face: number, more: number, name?: string, in?: number[], out?: number[],
  *   callee?: number, inlined?: boolean, parameters?: number, mark?: string, marks?: string[]}} Item
  * @typedef {{rows: Rows, bars?: number[], range?: string[]}} Weight
- * @typedef {{name: string, type: number, literal?: string, weight?: Weight, quantization?: Rows}} Signal
+ * @typedef {{name: string, suffix?: number, type: number, literal?: string, weight?: Weight, quantization?: Rows}} Signal
  * @typedef {{layout: number, ports: [face: number, farEnd: number][], labels: number[], wires: number[][]}} View
  * @typedef {{size: [number, number], boxes: Rect[], labels: Rect[], wires: number[][]}} Layout
  * @typedef {{mark: string, title: string, text: string, item: number}} Note
@@ -34,15 +34,24 @@ const childrenOf = new Array(data.items.length);
 const enteredBy = new Map();
 
 data.items.forEach((item, id) => {
-  for (const signal of item.out ?? []) producers[signal] = id;
-  for (const signal of new Set(item.in)) (readers[signal] ??= []).push(id);
-  if (id !== ROOT && !item.inlined && data.items[item.up].callee !== id) (childrenOf[item.up] ??= []).push(id);
+  for (const index of item.out ?? []) {
+    const signal = data.signals[index];
+    // Most values are named after their node, and the data has only the rest.
+    if (signal.suffix !== undefined) signal.name = item.name + data.texts[signal.suffix];
+    producers[index] = id;
+  }
+  for (const signal of item.in ?? []) {
+    if (readers[signal]?.at(-1) !== id) (readers[signal] ??= []).push(id);
+  }
+  if (id !== ROOT && !item.inlined && data.items[item.up].callee !== id)
+    (childrenOf[item.up] ??= []).push(id);
 });
 
-/** @param {number} id */
+/** The caption "/" stands for the last part of the name. @param {number} id */
 function faceOf(id) {
-  const [style, title, caption] = data.faces[data.items[id].face];
-  return { style, title, caption };
+  const { face, name = "" } = data.items[id];
+  const [style, title, caption, rows] = data.faces[face];
+  return { style, title, rows, caption: caption === "/" ? name.slice(name.lastIndexOf("/") + 1) : caption };
 }
 
 /** The item whose view a click on this one opens, if any. @param {number} id */
@@ -66,7 +75,8 @@ function trailTo(view) {
 /** Make the breadcrumb lead back through this call, unless the call is recursive. @param {number} call */
 function enterThrough(call) {
   const { callee, up } = data.items[call];
-  if (callee !== undefined && boxOf(callee) !== callee && !trailTo(up).includes(callee)) enteredBy.set(callee, call);
+  if (callee !== undefined && boxOf(callee) !== callee && !trailTo(up).includes(callee))
+    enteredBy.set(callee, call);
 }
 
 /** A name to list an item by. @param {number} id */

@@ -10,7 +10,9 @@ function showDetails(id) {
   const outputs = item.out ?? [];
   const signals = [...new Set([...inputs, ...outputs])].map((signal) => data.signals[signal]);
   const isHeld = (/** @type {Note} */ note) =>
-    id === ROOT || note.item === id || inputs.some((signal) => isConstant(signal) && producers[signal] === note.item);
+    id === ROOT ||
+    note.item === id ||
+    inputs.some((signal) => isConstant(signal) && producers[signal] === note.item);
   const tables = sections.map(([heading, rows]) => rows.length > 0 && section(heading, table(rows)));
   const isNode = inputs.length + outputs.length > 0;
   const leading = isNode ? Number(sections[0]?.[0] === "Attributes") : 2;
@@ -67,7 +69,10 @@ function quantizationSection(signals) {
 /** @param {string} heading @param {Note[]} notes */
 function notesSection(heading, notes) {
   const entry = (/** @type {Note} */ { mark, title, text, item }) => {
-    const content = [badge(mark), element("span", "", element("b", "", wrappable(title)), element("span", "text", text))];
+    const content = [
+      badge(mark),
+      element("span", "", element("b", "", wrappable(title)), element("span", "text", text)),
+    ];
     return item < 0 ? element("div", "note", ...content) : button("note", () => goTo(item), ...content);
   };
   return notes.length > 0 && section(heading, pagedList(notes, entry, 8));
@@ -86,12 +91,18 @@ function slotsSection(heading, signals, labels, describe) {
 /** The type of a signal, and its contents as far as they are known. @param {number} signal */
 function contents(signal) {
   const { type, literal, weight } = data.signals[signal];
-  return [element("div", "type", data.texts[type], literal && element("b", "", ` = ${literal}`)), weight && weightCard(weight)];
+  return [
+    element("div", "type", data.texts[type], literal && element("b", "", ` = ${literal}`)),
+    weight && weightCard(weight),
+  ];
 }
 
 /** @param {number} signal */
 function inputSlot(signal) {
-  return [button("link", () => goTo(producers[signal]), wrappable(data.signals[signal].name)), ...contents(signal)];
+  return [
+    button("link", () => goTo(producers[signal]), wrappable(data.signals[signal].name)),
+    ...contents(signal),
+  ];
 }
 
 /** @param {number} signal */
@@ -99,7 +110,12 @@ function outputSlot(signal) {
   const { name } = data.signals[signal];
   const ids = readers[signal] ?? [];
   const reader = (/** @type {number} */ id) =>
-    button("link reader", () => goTo(id), element("b", "", faceOf(id).title), nameOf(id) !== faceOf(id).title && wrappable(` ${nameOf(id)}`));
+    button(
+      "link reader",
+      () => goTo(id),
+      element("b", "", faceOf(id).title),
+      nameOf(id) !== faceOf(id).title && wrappable(` ${nameOf(id)}`),
+    );
   const heading = ids.length ? button("link", () => goTo(ids[0]), wrappable(name)) : wrappable(name);
   return [heading, ...contents(signal), pagedList(ids, reader, 4)];
 }
@@ -150,5 +166,15 @@ function contentsSection(id) {
     row.style.setProperty("--share", `${percent}%`);
     return row;
   };
-  return heavy.length > 1 && section("Parameters", pagedList(heavy.sort((a, b) => count(b) - count(a)), entry, 8));
+  return (
+    heavy.length > 1 &&
+    section(
+      "Parameters",
+      pagedList(
+        heavy.sort((a, b) => count(b) - count(a)),
+        entry,
+        8,
+      ),
+    )
+  );
 }

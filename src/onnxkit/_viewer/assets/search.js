@@ -57,7 +57,8 @@ class Search {
     const step = (/** @type {number} */ by) => (this.current + by + count) % count;
     if (event.key === "ArrowDown") this.show(step(1));
     else if (event.key === "ArrowUp") this.show(step(-1));
-    else if (event.key === "Enter") this.choose(this.list.hidden ? step(event.shiftKey ? -1 : 1) : this.current);
+    else if (event.key === "Enter")
+      this.choose(this.list.hidden ? step(event.shiftKey ? -1 : 1) : this.current);
     else if (event.key === "Escape") byId("stage").focus();
     else return;
     event.preventDefault();
@@ -79,12 +80,19 @@ class Search {
       const { style, title } = faceOf(id);
       const heading = element("b", style, element("span", "swatch"), title);
       const classes = start + offset === current ? "match current" : "match";
-      const entry = button(classes, () => this.choose(start + offset), heading, text !== title && nameLine(text));
+      const entry = button(
+        classes,
+        () => this.choose(start + offset),
+        heading,
+        text !== title && nameLine(text),
+      );
       entry.tabIndex = -1;
       return entry;
     });
     const count = this.matches.length;
-    const tally = count ? `${(current + 1).toLocaleString("en")} of ${count.toLocaleString("en")}` : "No match";
+    const tally = count
+      ? `${(current + 1).toLocaleString("en")} of ${count.toLocaleString("en")}`
+      : "No match";
     this.list.replaceChildren(element("div", "count", tally), ...entries);
     this.list.hidden = !this.input.value.trim();
     entries[current - start]?.scrollIntoView({ block: "nearest" });

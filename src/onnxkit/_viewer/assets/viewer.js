@@ -80,7 +80,9 @@ function step(dx, dy) {
 
 function switchTheme() {
   const { classList } = document.documentElement;
-  const isDark = classList.contains("dark") || (!classList.contains("light") && matchMedia("(prefers-color-scheme: dark)").matches);
+  const isDark =
+    classList.contains("dark") ||
+    (!classList.contains("light") && matchMedia("(prefers-color-scheme: dark)").matches);
   document.documentElement.className = isDark ? "light" : "dark";
 }
 
@@ -112,7 +114,8 @@ function pressKey(event) {
   const target = /** @type {Element} */ (event.target);
   const action = KEYS[event.key.length === 1 ? event.key.toLowerCase() : event.key];
   const pressesButton = event.key === "Enter" && target.matches("button:not(.box)");
-  if (!action || target === search.input || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!action || target === search.input || pressesButton || event.ctrlKey || event.metaKey || event.altKey)
+    return;
   event.preventDefault();
   action();
 }
