@@ -6,6 +6,8 @@ import pytest
 from support.texts import EVERY_CONSTRUCT, mutations
 
 from onnxkit import parser, printer
+from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE_TOKEN
+from onnxkit._formats.syntax.tokens import Tokens
 
 LONG = ", ".join(["1"] * 600)
 
@@ -124,3 +126,37 @@ def test_damaged_text_is_parsed_or_refused_with_a_position():
         printed = printer.to_text(model)
         assert printer.to_text(parser.parse_model(printed)) == printed, text
     assert accepted > 100
+
+
+def test_a_node_on_one_line_means_the_same_as_its_parts(monkeypatch):
+    without_plain_nodes = re.compile(
+        Tokens.TOKEN.pattern.replace(PLAIN_NODE_TOKEN, "(?!)"), Tokens.TOKEN.flags
+    )
+    assert without_plain_nodes != Tokens.TOKEN
+
+    def outcome(text):
+        try:
+            return parser.parse_graph(text).SerializeToString()
+        except parser.ParseError:
+            return None
+
+    body = """
+        [a] y, "z, ]" = com.example.Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> (x, "a, b")
+        ["b c"] float = Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> () <last = 1>
+        [""] w = Op<k = @r>(y)
+        [d] v = Loop <body = g (x) => (y) { [e] y = Relu (x) }> (w)
+    """
+    valid = 0
+    for damaged in [body, *mutations(body, 1500)]:
+        text = f"g (x) => (y) {{{damaged}}}"
+        with monkeypatch.context() as patch:
+            patch.setattr(Tokens, "TOKEN", without_plain_nodes)
+            expected = outcome(text)
+        assert outcome(text) == expected, text
+        valid += expected is not None
+    assert valid > 100
+
+
+def test_an_error_among_the_attributes_of_a_named_node_has_its_place():
+    with pytest.raises(parser.ParseError, match=r'line 2, column 21: expected "=", found "1"'):
+        parser.parse_graph("g (x) => (y) {\n [n] y = Relu <axis 1> (x)\n}")

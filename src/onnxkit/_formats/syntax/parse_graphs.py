@@ -1,5 +1,6 @@
 """Parses attributes, nodes, graphs, functions and models, by recursive descent."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from onnxkit._formats.syntax.parse_values import (
     parse_type,
     parse_value_info,
 )
+from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE, split_names
 from onnxkit._formats.syntax.tokens import Tokens, is_integer, is_long_list, is_name, is_number, is_string
 from onnxkit._formats.syntax.vocabulary import (
     ATTRIBUTE_KINDS,
@@ -149,15 +151,45 @@ def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
 
 
 def _parse_body(tokens: Tokens, nodes: RepeatedMessages[NodeProto]) -> None:
+    known_attributes: dict[str, NodeProto] = {}
     tokens.expect("{")
     while not tokens.accept("}"):
-        if not (is_name(tokens.next) or tokens.next in ("[", ",", "=")):
+        if not (is_name(tokens.next) or tokens.next[:1] in ("[", ",") or tokens.next == "="):
             raise tokens.unexpected('a node or "}"')
-        _parse_node(tokens, nodes.add())
+        _parse_node(tokens, nodes.add(), known_attributes)
 
 
-def _parse_node(tokens: Tokens, node: NodeProto) -> None:
+def _parse_node(
+    tokens: Tokens, node: NodeProto, known_attributes: dict[str, NodeProto] | None = None
+) -> None:
     """`[name] outputs = domain.Op:overload <attributes> (inputs)`. The attributes may also come last."""
+    if parts := PLAIN_NODE.fullmatch(tokens.next):
+        _parse_plain_call(tokens, node, parts, {} if known_attributes is None else known_attributes)
+    else:
+        _parse_call(tokens, node)
+    if tokens.next == "<":
+        _parse_attributes(tokens, node)
+
+
+def _parse_plain_call(
+    tokens: Tokens, node: NodeProto, parts: re.Match[str], known_attributes: dict[str, NodeProto]
+) -> None:
+    """Many nodes have the same attributes, so those of each spelling are parsed once."""
+    name, outputs, domain, op_type, attributes, inputs = parts.groups()
+    if attributes:
+        if attributes not in known_attributes:
+            try:
+                _parse_attributes(Tokens(attributes), known_attributes.setdefault(attributes, NodeProto()))
+            except ParseError:  # Again, for the error's place in the whole text.
+                _parse_attributes(tokens.inside(*parts.span("attributes")), node)
+        node.CopyFrom(known_attributes[attributes])
+    node.name, node.domain, node.op_type = name.strip('"'), domain or "", op_type
+    node.output.extend(split_names(outputs))
+    node.input.extend(split_names(inputs))
+    tokens.take()
+
+
+def _parse_call(tokens: Tokens, node: NodeProto) -> None:
     if tokens.accept("["):
         node.name = "" if tokens.next == "]" else tokens.name()
         tokens.expect("]")
@@ -173,8 +205,6 @@ def _parse_node(tokens: Tokens, node: NodeProto) -> None:
     node.input.extend(tokens.names())
     if not tokens.accept(")"):
         raise tokens.unexpected('"," or ")"')
-    if tokens.next == "<":
-        _parse_attributes(tokens, node)
 
 
 def _parse_attributes(tokens: Tokens, node: NodeProto) -> None:

@@ -129,7 +129,7 @@ def _parse_long_list(tokens: Tokens, kind: str) -> bytearray:
             data += _convert(piece, kind)
     except (ValueError, OverflowError, Warning):
         # Go through it again, a token at a time, to name the number that is at fault.
-        inside = tokens.inside_long_list()
+        inside = tokens.inside(1, len(tokens.next))
         inside.number(kind)
         while inside.accept(","):
             inside.number(kind)

@@ -1,6 +1,6 @@
 """Prints attributes, nodes, graphs, functions and models."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from onnxkit._formats.losses import Unspellable
@@ -17,10 +17,11 @@ from onnxkit._formats.syntax.print_values import (
 )
 from onnxkit._formats.syntax.vocabulary import ATTRIBUTE_KINDS, FORMAT_NAME, FUNCTION_HEADER, MODEL_HEADER
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
-from onnxkit._wire import present_fields
+from onnxkit._wire import RepeatedMessages, present_fields, rows
 from onnxkit.errors import EncodeError
 
 _STEP = "   "
+_CALL_FIELDS = ("name", "output", "domain", "op_type", "overload", "input")
 _KINDS_BY_CODE = {kind.code: kind for kind in ATTRIBUTE_KINDS.values()}
 _KINDS_BY_FIELD = {kind.field: kind for kind in ATTRIBUTE_KINDS.values()}
 
@@ -53,7 +54,7 @@ def to_text(
         return "".join(parts + [f"\n{_print_function(function)}" for function in proto.functions])
     if isinstance(proto, FunctionProto):
         return _print_function(proto)
-    return (_print_graph(proto, "") if isinstance(proto, GraphProto) else _print_node(proto, "")) + "\n"
+    return (_print_graph(proto, "") if isinstance(proto, GraphProto) else _print_node(proto)) + "\n"
 
 
 def _print_header(owner: ModelProto | FunctionProto, keys: tuple[str, ...]) -> str:
@@ -101,14 +102,14 @@ def _print_function(function: FunctionProto) -> str:
 
 
 def _print_definition(
-    signature: str, declarations: list[str], nodes: Iterable[NodeProto], indent: str
+    signature: str, declarations: list[str], nodes: RepeatedMessages[NodeProto], indent: str
 ) -> str:
     inner = indent + _STEP
     parts = [signature]
     for index, declaration in enumerate(declarations):
         parts += (f",\n{inner} " if index else f"\n{inner}<", declaration)
     parts.append(f">\n{indent}{{\n" if declarations else " {\n")
-    parts += [f"{inner}{_print_node(node, inner)}\n" for node in nodes]
+    parts += _print_nodes(nodes, inner)
     parts.append(f"{indent}}}")
     return "".join(parts)
 
@@ -117,23 +118,50 @@ def _print_names(names: Iterable[str]) -> str:
     return ", ".join(map(print_name, names))
 
 
-def _print_node(node: NodeProto, indent: str) -> str:
+def _print_nodes(nodes: RepeatedMessages[NodeProto], indent: str) -> Iterator[str]:
+    printed: dict[Hashable, str] = {None: ""}  # Many nodes have the same attributes.
+    for index, (key, *fields) in enumerate(rows(nodes, "attribute", *_CALL_FIELDS)):
+        if key not in printed:
+            printed[key] = _print_attributes(nodes[index], indent)
+        try:
+            yield f"{indent}{_print_call(printed[key], *fields)}\n"
+        except Unspellable as value:
+            raise value.at(FORMAT_NAME, nodes[index]) from None
+
+
+def _print_node(node: NodeProto) -> str:
     try:
-        label = f"[{print_name(node.name)}] " if node.name else ""
-        operator = print_name(node.op_type)
-        if node.domain:
-            operator = f"{print_dotted_name(node.domain)}.{operator}"
-        if node.overload:
-            operator = f"{operator}:{print_name(node.overload)}"
-        call = f"{label}{_print_names(node.output)} = {operator}"
-        inputs = _print_names(node.input)
+        return _print_call(_print_attributes(node, ""), *(getattr(node, name) for name in _CALL_FIELDS))
     except Unspellable as value:
         raise value.at(FORMAT_NAME, node) from None
-    if not node.attribute:
-        return f"{call} ({inputs})"
-    attributes = ", ".join([_print_attribute(attribute, indent) for attribute in node.attribute])
+
+
+def _print_call(
+    attributes: str,
+    name: str,
+    outputs: Iterable[str],
+    domain: str,
+    op_type: str,
+    overload: str,
+    inputs: Iterable[str],
+) -> str:
+    label = f"[{print_name(name)}] " if name else ""
+    operator = print_name(op_type)
+    if domain:
+        operator = f"{print_dotted_name(domain)}.{operator}"
+    if overload:
+        operator = f"{operator}:{print_name(overload)}"
+    call, arguments = f"{label}{_print_names(outputs)} = {operator}", f"({_print_names(inputs)})"
+    if not attributes:
+        return f"{call} {arguments}"
     # After a subgraph's many lines, the inputs would be hard to find.
-    return f"{call} ({inputs}) <{attributes}>" if "\n" in attributes else f"{call} <{attributes}> ({inputs})"
+    return (
+        f"{call} {arguments} <{attributes}>" if "\n" in attributes else f"{call} <{attributes}> {arguments}"
+    )
+
+
+def _print_attributes(node: NodeProto, indent: str) -> str:
+    return ", ".join([_print_attribute(attribute, indent) for attribute in node.attribute])
 
 
 def _print_attribute(attribute: AttributeProto, indent: str) -> str:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from onnxkit._formats.cursor import Cursor, token_pattern
 from onnxkit._formats.floats import read_float32
 from onnxkit._formats.source import KIND_NAMES, TOO_DEEP
+from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE_TOKEN
 from onnxkit._formats.syntax.vocabulary import FLOAT_WORDS
 from onnxkit._wire import MAX_DEPTH
 
@@ -48,7 +49,8 @@ class Tokens(Cursor):
     TOKEN = token_pattern(
         rf"""
           [A-Za-z_] \w*+
-        | [(),\[\]]
+        | [(),\]]
+        | {PLAIN_NODE_TOKEN}
         | {STRING}
         | -? \d++ \.? \d*+ (?: [eE] [-+]? \d++ )?
         | - [A-Za-z] \w*+                                     # -inf
@@ -108,10 +110,10 @@ class Tokens(Cursor):
         self.take()
         return value
 
-    def inside_long_list(self) -> "Tokens":
-        """The single tokens of the long list that is next, from after its opening brace."""
-        start = self._offset()
-        return Tokens(self._text, (start + 1, start + len(self.next)))
+    def inside(self, start: int, end: int) -> "Tokens":
+        """The single tokens in a part of the long list or plain node that is next. Slow: for errors."""
+        offset = self._offset()
+        return Tokens(self._text, (offset + start, offset + end))
 
     @contextmanager
     def nested(self, levels: int) -> Iterator[None]:
