@@ -230,3 +230,63 @@ def test_typed_fields_and_weight_files_are_streamed(tmp_path):
     )
     assert run_python(code, tmp_path).stderr == b""
     assert (tmp_path / "out.onnx.data").read_bytes() == array.tobytes()
+
+
+def test_annotations_stand_in_the_way_of_the_text_syntax_until_they_are_dropped(tmp_path, cli):
+    model = model_of(weights())
+    model.doc_string = "Kept"
+    plain = onnxkit.printer.to_text(model)
+    model.graph.node[0].doc_string = "A stack trace"
+    model.graph.output[0].metadata_props.add(key="origin", value="torch")
+    onnxkit.save(model, tmp_path / "m.onnx")
+    command = ("convert", tmp_path / "m.onnx", "-o", tmp_path / "m.onnxtxt")
+
+    refusal = cli(*command)
+    assert refusal.exit_code == 1
+    assert "--drop-annotations" in refusal.output
+    assert cli(*command, "--drop-annotations").exit_code == 0
+    assert (tmp_path / "m.onnxtxt").read_text() == plain
+
+
+@pytest.mark.parametrize("suffix", [".json", ".textproto", ".onnxtxt"])
+def test_a_text_source_keeps_its_layout_and_its_data_file(tmp_path, suffix):
+    source = saved(tmp_path / f"m{suffix}", location="m.bin")
+    assert len(onnxkit.convert(source, tmp_path / "out.onnx")) == 2
+    with pytest.raises(onnxkit.errors.ExternalDataError, match="being read"):
+        onnxkit.convert(source, tmp_path / "m.bin")
+
+
+def test_text_without_data_files_is_parsed_once(tmp_path, monkeypatch):
+    source = saved(tmp_path / "m.json")
+    serializer, calls = onnxkit.serialization.registry.get("json"), []
+    parse = serializer.deserialize_proto
+    monkeypatch.setattr(serializer, "deserialize_proto", lambda *args: calls.append(1) or parse(*args))
+    onnxkit.convert(source, tmp_path / "out.onnx")
+    assert len(calls) == 1
+
+
+def test_the_data_file_counts_for_more_than_stale_data_in_the_message(tmp_path):
+    source = saved(tmp_path / "m.onnx", location="m.bin")
+    model = onnxkit.load(source, load_external_data=False)
+    model.graph.initializer[0].raw_data = bytes(weights()["w0"].nbytes)
+    source.write_bytes(model.SerializeToString())
+    onnxkit.convert(source, tmp_path / "out.onnx")
+    assert stored(tmp_path / "out.onnx") == stored(source) == as_bytes(weights())
+
+
+@pytest.mark.parametrize("name", ["out.safetensors", "out.NPZ", "out.ort"])
+def test_no_command_writes_a_model_under_the_suffix_of_another_format(tmp_path, cli, name):
+    source = saved(tmp_path / "m.onnx")
+    onnxkit.export_weights(source, tmp_path / "w.npz")
+    for command in (["convert", source], ["weights", "import", source, tmp_path / "w.npz"]):
+        assert cli(*command, "-o", tmp_path / name).exit_code == 1
+    assert listing(tmp_path) == ["m.onnx", "w.npz"]
+
+
+def test_paths_may_be_bytes(tmp_path):
+    source, archive, target = (bytes(tmp_path / name) for name in ("m.onnx", "w.npz", "out.onnx"))
+    saved(source, location="m.bin")
+    onnxkit.convert(source, target)
+    onnxkit.export_weights(target, archive)
+    onnxkit.import_weights(source, archive, target)
+    assert stored(tmp_path / "out.onnx") == as_bytes(weights())

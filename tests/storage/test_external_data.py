@@ -247,3 +247,13 @@ def test_a_save_never_writes_into_the_hub_cache(tmp_path, loaded):
     onnxkit.save(model, path, save_as_external_data=loaded, location="model.onnx_data")
     assert contents(tmp_path / "blobs") == blobs
     assert stored(path) == as_bytes(weights())
+
+
+def test_a_tensor_that_is_named_like_another_file_leaves_it_alone(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    for size in (500, 600):
+        arrays = {name: np.full(size, size, np.float32) for name in ("config.json", "m.onnx", "w")}
+        saved(tmp_path / "m.onnx", arrays, all_tensors_to_one_file=False)
+        assert stored(tmp_path / "m.onnx") == as_bytes(arrays)
+        assert listing(tmp_path) == ["config.json", "config.json_1", "m.onnx", "m.onnx_1", "w"]
+    assert (tmp_path / "config.json").read_text() == "{}"

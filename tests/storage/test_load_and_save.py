@@ -203,3 +203,20 @@ def test_a_plain_load_and_save_import_little(tmp_path):
         print([name for name in ("numpy", "onnxkit._formats", "onnxkit._tensors") if name in sys.modules])
     """
     assert run_python(code, saved(tmp_path / "model.onnx")).stdout == b"[]\n"
+
+
+def test_what_is_no_file_is_a_type_error():
+    model = model_of(weights())
+    with pytest.raises(TypeError, match="load_from_string"):
+        onnxkit.load(model.SerializeToString())
+    with pytest.raises(TypeError, match="path or a file object, found ModelProto"):
+        onnxkit.load(model)
+    with pytest.raises(TypeError, match="path or a file object, found NoneType"):
+        onnxkit.save(model, None)
+
+
+def test_no_format_means_the_binary_one_as_in_onnx():
+    model = model_of(weights())
+    assert onnxkit.load_from_string(model.SerializeToString(), format=None) == model
+    tensor = model.graph.initializer[0]
+    assert onnxkit.load_tensor_from_string(tensor.SerializeToString(), format=None) == tensor

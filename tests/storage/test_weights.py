@@ -169,3 +169,11 @@ def test_any_changed_byte_is_an_error_of_ours_or_harmless(tmp_path, suffix):
         except (OnnxkitError, OSError):
             refused += 1
     assert refused > len(sound) // 2
+
+
+def test_import_restores_a_model_whose_data_file_is_lost(tmp_path):
+    source = saved(tmp_path / "m.onnx", location="m.bin")
+    onnxkit.export_weights(source, tmp_path / "w.safetensors")
+    (tmp_path / "m.bin").unlink()
+    onnxkit.import_weights(source, tmp_path / "w.safetensors", source)
+    assert stored(source) == as_bytes(weights())

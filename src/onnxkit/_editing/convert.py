@@ -14,6 +14,7 @@ def convert(
     max_file_size: int | None = None,
     ir_version: int | None = None,
     opset: int | None = None,
+    drop_annotations: bool = False,
 ) -> list[Path]:
     """Rewrite a model, streaming its weights, and return the files written: the model's, then its data's.
 
@@ -25,14 +26,19 @@ def convert(
         max_file_size: The most bytes in one data file. It implies `external_data`.
         ir_version: The IR version to declare, if the model uses nothing newer.
         opset: The version of the default domain to bring the nodes to.
+        drop_annotations: Leave out the doc strings, metadata and denotations of graphs and of all in
+            them, and the metadata of functions. The ONNX text syntax has no place for those.
     """
     if max_file_size is not None and max_file_size < 1:
         raise ConvertError(f"max_file_size must be at least 1 byte, not {max_file_size}.")
     if max_file_size is not None and external_data is False:
         raise ConvertError("max_file_size limits data files, and external_data=False writes none.")
-    if Path(target).suffix.lower() in (".safetensors", ".npz"):
-        raise ConvertError(f"{target} would hold weights, not a model. Use `onnxkit weights export`.")
-    model = open_model(source)
+    # Only a change of opset reads weights. Otherwise the save maps them, once.
+    model = open_model(source, load_external_data=opset is not None)
+    if drop_annotations:
+        from onnxkit._formats.syntax import clear_annotations
+
+        clear_annotations(model)
     # The operator table is loaded only for a change of version.
     if opset is not None:
         from onnxkit._editing.opsets import convert_opset

@@ -34,7 +34,7 @@ def atomic_write(path: StrPath, *, size: int = 0) -> Iterator[IO[bytes]]:
     """
     target = os.fsdecode(path)
     if is_stream(target):
-        with _blaming(target), open(target, "wb") as stream:
+        with blaming(target), open(target, "wb") as stream:
             yield stream
         return
     with Drafts(target, durable=os.path.exists(target)) as drafts:
@@ -46,7 +46,7 @@ def atomic_write(path: StrPath, *, size: int = 0) -> Iterator[IO[bytes]]:
 
 
 def rename(source: str, target: str) -> None:
-    with _blaming(target, source):
+    with blaming(target, source):
         os.replace(source, target)
 
 
@@ -88,7 +88,7 @@ class Drafts:
         def opener(path: str, flags: int) -> int:
             return os.open(path, flags, 0o666 if old is None else 0o600)
 
-        with _blaming(target, name), open(name, "xb", opener=opener) as file:
+        with blaming(target, name), open(name, "xb", opener=opener) as file:
             if old is not None:
                 _inherit(file.fileno(), old)
             preallocate(file, size)
@@ -149,7 +149,7 @@ def _is_abandoned(suffix: str) -> bool:
 
 
 @contextmanager
-def _blaming(target: str, draft: str | None = None) -> Iterator[None]:
+def blaming(target: str, draft: str | None = None) -> Iterator[None]:
     """Make an error name the file that the user asked for."""
     try:
         yield

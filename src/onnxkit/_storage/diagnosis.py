@@ -53,7 +53,7 @@ def explain(error: DecodeError, data: memoryview, name: str, expected: str) -> D
     if fault := identify(head, expected) or _as_text(head, expected):
         return DecodeError(f"{name} {fault}")
     state = "truncated" if error.truncated else f"damaged, or is not {expected}"
-    error.args = (f"{name} is {state}: {error.detail}",)
+    error.args = (f"{name} is {state}: {error.detail}.",)
     return error
 
 

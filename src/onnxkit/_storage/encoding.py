@@ -1,7 +1,7 @@
 """Between messages and bytes, in the format that an argument or a file's suffix chooses."""
 
 import os
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any, TypeAlias, TypeGuard, TypeVar
 
 from onnxkit._proto import Message
 from onnxkit._wire import decode, encode_chunks
@@ -12,10 +12,11 @@ PathOrFile: TypeAlias = StrPath | IO[bytes]
 _M = TypeVar("_M", bound=Message)
 
 BINARY = "protobuf"
+TEXT_FORMATS = ("textproto", "json", "onnxtxt")
 _PATH_TYPES = (str, bytes, os.PathLike)
 
 
-def is_path(file: object) -> bool:
+def is_path(file: object) -> TypeGuard[StrPath]:
     return isinstance(file, _PATH_TYPES)
 
 
@@ -23,6 +24,14 @@ def name_of(file: Any) -> str | None:
     """A path as text, or the name of a file object that has one."""
     name = file if is_path(file) else getattr(file, "name", None)
     return os.fsdecode(name) if isinstance(name, _PATH_TYPES) else None
+
+
+def require_file(file: object, method: str) -> None:
+    """Refuse what is neither a path nor a file object with that method."""
+    if isinstance(file, bytes) and b"\0" in file:
+        raise TypeError("Expected a path or a file object, found a file's contents. See load_from_string.")
+    if not (is_path(file) or hasattr(file, method)):
+        raise TypeError(f"Expected a path or a file object, found {type(file).__name__}.")
 
 
 def path_behind(file: Any) -> str | None:

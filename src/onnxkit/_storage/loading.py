@@ -14,6 +14,7 @@ from onnxkit._storage.encoding import (
     name_of,
     parse,
     path_behind,
+    require_file,
 )
 from onnxkit._wire import find_all, present_fields
 from onnxkit.errors import DecodeError
@@ -58,14 +59,14 @@ def load_tensor(f: PathOrFile, format: str | None = None) -> TensorProto:
     return _load(TensorProto, f, format, mapped=False)
 
 
-def load_model_from_string(s: bytes | str, format: str = BINARY) -> ModelProto:
+def load_model_from_string(s: bytes | str, format: str | None = BINARY) -> ModelProto:
     """Decode a model. Its external data, if any, stays where it is."""
-    return parse(ModelProto, _frozen(s), format)
+    return parse(ModelProto, _frozen(s), format or BINARY)
 
 
-def load_tensor_from_string(s: bytes | str, format: str = BINARY) -> TensorProto:
+def load_tensor_from_string(s: bytes | str, format: str | None = BINARY) -> TensorProto:
     """Decode one tensor."""
-    return parse(TensorProto, _frozen(s), format)
+    return parse(TensorProto, _frozen(s), format or BINARY)
 
 
 load = load_model
@@ -73,6 +74,7 @@ load_from_string = load_model_from_string
 
 
 def _load(cls: type[_M], file: PathOrFile, format: str | None, *, mapped: bool) -> _M:
+    require_file(file, "read")
     name = name_of(file)
     format = choose_format(format, name)
     if name is None or not is_path(file):

@@ -25,6 +25,12 @@ SIZE_THRESHOLD = 1024
 # Stands for the default name until a save says what the model is called.
 _PLACEHOLDER = r"unnamed-[0-9a-f]{16}\.data"
 
+# A tensor may have any name, and its file must not replace a model or what is kept beside one.
+_OTHER_FILES = (
+    *(".onnx", ".ort", ".pb", ".data", ".onnx_data", ".bin", ".safetensors", ".npz", ".npy", ".pt", ".pth"),
+    *(".json", ".textproto", ".onnxtxt", ".model", ".txt", ".md", ".yaml", ".yml", ".toml", ".py", ".sh"),
+)
+
 
 def default_location(model_path: str, number: int = 1) -> str:
     name = printable(os.path.basename(model_path)).replace("\\", "_")
@@ -95,7 +101,7 @@ class _FileNames:
 
     def take(self, tensor: TensorProto) -> str:
         stem = name = re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:200].strip(".")
-        while not name or name.casefold() in self._taken:
+        while not name or name.casefold() in self._taken or name.lower().endswith(_OTHER_FILES):
             self._repeats[stem] += 1
             name = f"{stem}_{self._repeats[stem]}"
         self._taken.add(name.casefold())

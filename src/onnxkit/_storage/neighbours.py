@@ -1,12 +1,14 @@
 """Which files belong to which model, so that a save destroys none that another model needs."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 from onnxkit._proto import ModelProto, TensorProto
 from onnxkit._storage.atomic import DRAFT_MARK
-from onnxkit._storage.encoding import BINARY
+from onnxkit._storage.buffers import read_file
+from onnxkit._storage.encoding import BINARY, TEXT_FORMATS, choose_format
 from onnxkit._storage.folder import DataFolder, entry_path
 from onnxkit._storage.loading import load_model
 from onnxkit._storage.references import external_tensors
@@ -14,11 +16,17 @@ from onnxkit.errors import DecodeError, ExternalDataError
 
 
 def skeleton(path: str, format: str | None = None) -> ModelProto:
-    """The model in a file, without its external data. It is empty if the file gives none."""
+    """The model in a file, for where it keeps its data. It may be empty if it has no data files."""
     with suppress(OSError, DecodeError):
-        if os.path.isfile(path):  # A pipe cannot be read twice.
+        # A pipe cannot be read twice.
+        if os.path.isfile(path) and _may_have_data_files(path, choose_format(format, path)):
             return load_model(path, format, load_external_data=False, mmap=True)
     return ModelProto()
+
+
+def _may_have_data_files(path: str, format: str) -> bool:
+    """Text is slow to parse, and one with external data has the key of that entry somewhere."""
+    return format not in TEXT_FORMATS or re.search(b"location", read_file(path, mapped=True)) is not None
 
 
 def names_of(path: str) -> set[str]:

@@ -1,5 +1,6 @@
 """A tensor's `external_data` entries: which file holds its data, and where in that file."""
 
+import functools
 import os
 from typing import NamedTuple
 
@@ -95,6 +96,7 @@ def read_reference(tensor: TensorProto) -> Reference:
     return Reference(location, read_count(entries, "offset"), read_count(entries, "length"))
 
 
+@functools.lru_cache(maxsize=16)  # Thousands of tensors name the same file.
 def check_location(location: str) -> None:
     """Refuse what is not a file below the model's folder, on any platform that the model may reach."""
     portable = location.replace("\\", "/")

@@ -15,15 +15,10 @@ from onnxkit._storage.external_reading import load_tensors
 from onnxkit._storage.folder import DataFolder, entry_path
 from onnxkit._storage.marking import default_location, stored_size
 from onnxkit._storage.notices import warn
-from onnxkit._storage.references import (
-    Reference,
-    drop_reference,
-    external_tensors,
-    holds_data,
-    set_reference,
-)
+from onnxkit._storage.references import Reference, drop_reference, external_tensors, set_reference
 from onnxkit._storage.saving import PROTOBUF_LIMIT, save_marked
 from onnxkit._wording import human_size
+from onnxkit.errors import ConvertError
 
 _REFERENCE_SIZE = 512  # The most that a tensor's entries take in the model's file.
 
@@ -40,7 +35,7 @@ def write_model(
     """Save a model, without changing it, and return the paths of the files written, its own first.
 
     Args:
-        model: The model. Data that it has not loaded is taken from beside the first of `like`.
+        model: The model. The data of its external tensors is taken from beside the first of `like`.
         path: The file to write, in the format of its suffix.
         like: The model files that were read. Their layout is kept, and their data files are left alone.
         external_data: Overrides the layout. Otherwise only a model over 2 GiB changes it, with a warning.
@@ -48,7 +43,8 @@ def write_model(
         also_read: Other inputs, which must not be overwritten.
     """
     target = os.fsdecode(path)
-    names = map(os.fsdecode, [like] if isinstance(like, str | os.PathLike) else like)
+    _refuse_other_formats(target)
+    names = map(os.fsdecode, [like] if isinstance(like, str | bytes | os.PathLike) else like)
     sources = {name: neighbours.skeleton(name) for name in names}
     replaced = [name for name in sources if entry_path(target) in neighbours.names_of(name)]
     inputs = set(map(os.fsdecode, also_read))
@@ -56,7 +52,7 @@ def write_model(
         inputs |= {name, *neighbours.data_files_of(name, sources[name])}
     neighbours.refuse_overwriting(target, inputs)
 
-    model = with_all_data(model, next(iter(sources), target))
+    model = _with_all_data(model, next(iter(sources), target))
     if external_data or max_file_size:
         shards = layout.by_size(model, max_file_size)
     elif external_data is None and not is_stream(target):
@@ -65,8 +61,9 @@ def write_model(
         shards = []
 
     folder = DataFolder.of(target)
-    old_model = sources[replaced[0]] if replaced else neighbours.skeleton(target, BINARY)
-    old_files = neighbours.data_files_of(target, old_model)
+    old_files = neighbours.data_files_of(
+        target, sources[replaced[0]] if replaced else neighbours.skeleton(target, BINARY)
+    )
     is_spare = _spare_file_test(target, inputs)
     locations = _name_files(shards, folder, old_files if replaced else set(), is_spare)
     for location, shard in zip(locations, shards, strict=True):
@@ -78,14 +75,23 @@ def write_model(
     return [target, *(os.path.join(os.path.dirname(target), location) for location in locations)]
 
 
-def with_all_data(model: ModelProto, model_path: str) -> ModelProto:
+def _with_all_data(model: ModelProto, model_path: str) -> ModelProto:
     """A copy of the model in which every tensor is inline, and mapped if it was in a file."""
     model = copy.copy(model)
     tensors = external_tensors(model)
-    load_tensors([t for t in tensors if not holds_data(t)], DataFolder.of(model_path), mapped=True)
+    load_tensors(tensors, DataFolder.of(model_path), mapped=True)
     for tensor in tensors:
         drop_reference(tensor)
     return model
+
+
+def _refuse_other_formats(target: str) -> None:
+    """The name would promise what the file is not, and a file of that format may be there already."""
+    suffix = os.path.splitext(target)[1].lower()
+    if suffix in (".safetensors", ".npz"):
+        raise ConvertError(f"{target} would hold weights, not a model. Use `onnxkit weights export`.")
+    if suffix == ".ort":
+        raise ConvertError(f"{target} has the suffix of a format that only onnxruntime writes. Use .onnx.")
 
 
 def _under_limit(model: ModelProto, shards: list[layout.Shard], target: str) -> list[layout.Shard]:

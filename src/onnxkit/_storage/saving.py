@@ -1,6 +1,5 @@
 """Writing models and tensors."""
 
-import os
 from typing import IO, cast
 
 from onnxkit._proto import ModelProto, TensorProto, require_message
@@ -14,6 +13,7 @@ from onnxkit._storage.encoding import (
     name_of,
     parse,
     path_behind,
+    require_file,
 )
 from onnxkit._storage.notices import warn
 from onnxkit._storage.output import write_chunks
@@ -51,6 +51,7 @@ def save_model(
     """
     model = parse(ModelProto, proto, BINARY) if isinstance(proto, bytes) else proto
     require_message(model, ModelProto)
+    require_file(f, "write")
     format = choose_format(format, name_of(f))
     if not (save_as_external_data or find_all(model, TensorProto, "data_location")):
         _write(f, _encode_model(model, f, format))
@@ -68,6 +69,7 @@ def save_model(
 def save_tensor(proto: TensorProto, f: PathOrFile, format: str | None = None) -> None:
     """Write one tensor to a path or a binary file object."""
     require_message(proto, TensorProto)
+    require_file(f, "write")
     _write(f, encode(proto, choose_format(format, name_of(f))))
 
 
@@ -109,7 +111,7 @@ def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memo
 
 def _write(file: PathOrFile, chunks: list[memoryview]) -> None:
     if is_path(file):
-        with atomic_write(os.fsdecode(cast("str", file)), size=sum(map(len, chunks))) as opened:
+        with atomic_write(file, size=sum(map(len, chunks))) as opened:
             write_chunks(opened, chunks)
     else:
         write_chunks(cast("IO[bytes]", file), chunks)

@@ -14,7 +14,7 @@ from onnxkit._wording import counted, human_size
 def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    if match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower()):
+    if match := re.fullmatch(r"(\d{0,20}\.?\d{1,20}) *(?:([kmgt])(i?))?b?", text.strip().lower()):
         number, prefix, binary = match.groups()
         power = "kmgt".index(prefix) + 1 if prefix else 0
         if size := round(float(number) * (1024 if binary else 1000) ** power):
@@ -40,6 +40,11 @@ def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) ->
     metavar="N",
     help="Declare this IR version, or list what stands in the way. An old runtime may need --opset too.",
 )
+@click.option(
+    "--drop-annotations",
+    is_flag=True,
+    help="Leave out the doc strings and metadata of nodes and values, which .onnxtxt cannot hold.",
+)
 def command(
     model: Path,
     output: Path,
@@ -48,6 +53,7 @@ def command(
     max_file_size: int | None,
     opset: int | None,
     ir_version: int | None,
+    drop_annotations: bool,
 ) -> None:
     """Change a model's layout, format, opset or IR version.
 
@@ -69,6 +75,7 @@ def command(
             max_file_size=max_file_size,
             ir_version=ir_version,
             opset=opset,
+            drop_annotations=drop_annotations,
         )
     if written.is_file():
         note(f"Wrote {written} ({_total_size([written])}){_data_summary(data_files)}.")

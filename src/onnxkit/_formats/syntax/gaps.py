@@ -32,6 +32,10 @@ _SUBSTANCE: dict[type[Message], tuple[str, ...]] = {
     AttributeProto: ("sparse_tensor", "sparse_tensors"),
     TensorProto: ("segment",),
 }
+_WITHOUT_ANNOTATIONS = (
+    "Use textproto or JSON, or leave such annotations out: `onnxkit convert --drop-annotations`, "
+    "or drop_annotations=True in convert and to_text."
+)
 
 
 def refuse_gaps(root: Message, *, drop_annotations: bool) -> None:
@@ -39,8 +43,15 @@ def refuse_gaps(root: Message, *, drop_annotations: bool) -> None:
     refuse_unknown_fields(root, FORMAT_NAME)
     _refuse_fields(root, _SUBSTANCE, "Use textproto, JSON or the binary format.")
     if not drop_annotations:
-        remedy = "Use textproto or JSON, or leave annotations out with to_text(..., drop_annotations=True)."
-        _refuse_fields(root, _ANNOTATIONS, remedy)
+        _refuse_fields(root, _ANNOTATIONS, _WITHOUT_ANNOTATIONS)
+
+
+def clear_annotations(root: Message) -> None:
+    """Remove the doc strings, metadata and denotations that the syntax has no place for."""
+    for owner_class, names in _ANNOTATIONS.items():
+        for name in names:
+            for owner in find_all(root, owner_class, name):
+                owner.ClearField(name)
 
 
 def _refuse_fields(root: Message, fields: dict[type[Message], tuple[str, ...]], remedy: str) -> None:

@@ -1,17 +1,18 @@
 """Choosing the initializers of a weight file, and matching a file's weights to them."""
 
+import copy
 import os
 from collections import Counter
 
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, require_message
 from onnxkit._storage import neighbours
-from onnxkit._storage.atomic import is_stream
+from onnxkit._storage.atomic import blaming, is_stream
 from onnxkit._storage.diagnosis import folder_error
 from onnxkit._storage.encoding import StrPath
 from onnxkit._storage.loading import open_model
 from onnxkit._storage.notices import warn
-from onnxkit._storage.references import drop_data, external_tensors, holds_data
-from onnxkit._storage.rewriting import with_all_data, write_model
+from onnxkit._storage.references import drop_data, drop_reference, external_tensors, holds_data
+from onnxkit._storage.rewriting import write_model
 from onnxkit._storage.weights import npz, safetensors
 from onnxkit._storage.weights.entries import Signature
 from onnxkit._tensors import DTYPES, data_fault, describe
@@ -30,7 +31,7 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
     """
     path = os.fsdecode(target)
     write = npz.write if _is_npz(path) else safetensors.write
-    model = _open(source)
+    model = _open(source, load_external_data=True)
     if not isinstance(source, ModelProto):
         name = os.fsdecode(source)
         neighbours.refuse_overwriting(
@@ -59,18 +60,20 @@ def import_weights(source: ModelProto | StrPath, weights: StrPath, target: StrPa
     if os.path.isdir(path):
         raise folder_error(path, "a file of weights")
     reader = npz.Reader(path) if _is_npz(path) else safetensors.Reader(path)
-    model = _open(source)
+    model = _open(source, load_external_data=False)  # The old weights may be lost.
     tensors, _ = _weights_of(model)
     if faults := _mismatches(reader, tensors):
         raise EditError("\n  ".join([f"{path} does not fit the model, so nothing was written:", *faults]))
 
     replaced = {name: tensors[name] for name in reader.signatures}
-    output = os.path.abspath(target)
+    output = os.path.abspath(os.fsdecode(target))
     # Beside the output, because the usual temporary folder is often in memory.
     folder = os.path.dirname(output)
-    data = reader.read(replaced, folder if os.path.isdir(folder) and not is_stream(output) else None)
+    with blaming(os.fsdecode(target)):
+        data = reader.read(replaced, folder if os.path.isdir(folder) and not is_stream(output) else None)
     for name, tensor in replaced.items():
         drop_data(tensor)
+        drop_reference(tensor)
         adopt_bytes(tensor, "raw_data", data[name])
     write_model(model, target, like=() if isinstance(source, ModelProto) else source, also_read=[path])
     return list(replaced)
@@ -83,15 +86,17 @@ def _is_npz(path: str) -> bool:
     return suffix == ".npz"
 
 
-def _open(source: ModelProto | StrPath) -> ModelProto:
-    """A model of our own to change, with all its data."""
-    if isinstance(source, str | os.PathLike):
-        return open_model(source)
+def _open(source: ModelProto | StrPath, *, load_external_data: bool) -> ModelProto:
+    """A model of our own to change. One that is given in memory must have all its data."""
+    if isinstance(source, str | bytes | os.PathLike):
+        return open_model(source, load_external_data=load_external_data)
     require_message(source, ModelProto)
-    for tensor in external_tensors(source):
+    model = copy.copy(source)
+    for tensor in external_tensors(model):
         if not holds_data(tensor):
             raise ExternalDataError(f"{describe(tensor.name)} is in a data file. Give the model's path.")
-    return with_all_data(source, "")
+        drop_reference(tensor)
+    return model
 
 
 def _weights_of(model: ModelProto) -> tuple[dict[str, TensorProto], list[str]]:
