@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from onnxkit._builders import ATTRIBUTE_FIELDS
 from onnxkit._proto import AttributeProto, TensorProto
 
 FORMAT_NAME = "The ONNX text syntax"
@@ -37,17 +38,8 @@ class AttributeKind(NamedTuple):
         return self.word != self.item
 
 
-_VALUE_FIELDS = {
-    "float": "f",
-    "int": "i",
-    "string": "s",
-    "tensor": "t",
-    "graph": "g",
-    "sparse_tensor": "sparse_tensor",
-    "type_proto": "tp",
-}
+_KIND_WORDS = {code: AttributeProto.AttributeType.Name(code).lower() for code in ATTRIBUTE_FIELDS}
 ATTRIBUTE_KINDS = {
-    word: AttributeKind(word, AttributeProto.AttributeType.Value(word.upper()), field, item)
-    for item, single_field in _VALUE_FIELDS.items()
-    for word, field in ((item, single_field), (f"{item}s", f"{item}s"))
+    word: AttributeKind(word, code, ATTRIBUTE_FIELDS[code], word.removesuffix("s"))
+    for code, word in _KIND_WORDS.items()
 }
