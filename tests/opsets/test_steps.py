@@ -191,12 +191,6 @@ REFUSALS = [
     (13, 10, IMAGE + "<float[4] s = {1,1,2,2}> {y = Resize(x, , s)}", '"half_pixel"'),
     (16, 15, IMAGE + "<float[1,4] r = {0,1,3,4}, int64[1] i = {0}> {y = RoiAlign(x, r, i)}", '"half_pixel"'),
     (
-        14,
-        13,
-        "(float[0,6] x) => (float[6,0] y) <int64[2] s = {6,0}> {y = Reshape<allowzero=1>(x, s)}",
-        "allowzero",
-    ),
-    (
         19,
         22,
         "(float[1,1,n] x) => (float[1,1,a] y)" + PADDED_POOL,
@@ -323,3 +317,27 @@ def test_a_model_from_before_opset_7_can_go_up():
     feeds = random_feeds(model)
     total = feeds["x"] + feeds["b"][:, None]
     assert_same(run(result, feeds), [np.concatenate([total, total], 1).reshape(2, 24)])
+
+
+@pytest.mark.parametrize(
+    ("source", "shape"),
+    [
+        ("0,6", [6, 0, 2]),
+        ("6,0", [0, 6, 1]),
+        ("0", [0, 3, 0]),
+        ("0,6", [3, -1, 2]),
+        ("2,6", [3, 2, 2]),
+        ("2,6", [-1, 1, 4]),
+    ],
+)
+def test_reshape_takes_a_zero_as_it_is_without_allowzero(source, shape):
+    graph = f"(float[{source}] x, int64[3] s) => (float[a,b,c] y) {{y = Reshape<allowzero=1>(x, s)}}"
+    for target in (13, 8):
+        converted(parse(14, graph), target, s=shape)
+
+
+def test_softmax_goes_up_with_an_axis_that_each_call_chooses():
+    graph = CUBE + "{a = local.F<axis=0>(x) b = local.F<axis=-1>(a) y = local.F(b)}"
+    function = """<domain: "local", opset_import: ["" : 12]>
+        F <axis> (x) => (y) {y = Softmax<axis: int = @axis>(x)}"""
+    converted(parse(12, graph, function), 18)

@@ -131,10 +131,12 @@ REDUCE_AXES = Step(_AXES_INPUT.up, _reduce_down)
 
 def _softmax_up(node: Draft) -> None:
     """It worked on all axes from `axis` on, taken as one. Now it works on `axis` alone."""
-    if node.choices("axis") == [-1]:
+    (axis, *other_axes), dims = node.choices("axis"), node.value().dims
+    if other_axes:
+        axis = node.attributes["axis"]  # Flatten takes the reference, and has the same default.
+    elif axis == -1:
         return
-    axis, dims = node.get("axis"), node.value().dims
-    if dims is not None:
+    elif dims is not None:
         axis = node.axis(axis)
         long_axes = [index for index in range(axis, len(dims)) if dims[index] != 1]
         if len(long_axes) <= 1:

@@ -192,9 +192,20 @@ def _reshape_down(node: Draft) -> None:
         for axis, size in enumerate(sizes)
     )
     # With allowzero, a shape that has a -1 may not have a 0.
-    if doubtful and -1 not in (sizes or ()):
-        raise node.lacks("allowzero=1, with a size that may be 0,")
+    if doubtful and -1 not in (sizes or ()) and node.get("allowzero"):
+        _put_zeros_in_place(node)
     node.drop("allowzero")
+
+
+def _put_zeros_in_place(node: Draft) -> None:
+    """Give the input a size of 0 wherever the shape has one, so that copying it is right.
+
+    The input is then empty. Otherwise it only gains axes of size 1.
+    """
+    data, shape = node.inputs
+    zero_or_one = node.before("Cast", node.before("Cast", shape, to=TensorProto.BOOL), to=TensorProto.INT64)
+    flat = node.before("Reshape", data, node.ints("flat", [-1]))
+    node.inputs[0] = node.before("Expand", flat, zero_or_one)
 
 
 RESHAPE_ALLOW_ZERO = Step(down=_reshape_down)
