@@ -3,8 +3,7 @@
 import copy
 
 from onnxkit._editing.opsets import convert_opset
-from onnxkit._proto import ModelProto
-from onnxkit._proto.arguments import require_message
+from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes import analyze, to_type_proto
 from onnxkit.errors import ConvertError
 

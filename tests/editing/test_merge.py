@@ -91,6 +91,9 @@ def test_a_custom_domain_is_raised_only_if_no_node_needs_the_old_version():
     second.opset_import[1].version = 2
     assert editing.merge(first, second, LINK).opset_import[1].version == 2
     first.opset_import[1].version = 3
+    assert editing.merge(first, second, LINK).opset_import[1].version == 2
+    assert editing.merge(second, first, LINK).opset_import[1].version == 2
+    first.graph.node[0].domain = "local"
     with refused(second, 'second model must go from opset 2 to 3 of "local".*"Custom"', ConvertError):
         editing.merge(first, second, LINK)
 

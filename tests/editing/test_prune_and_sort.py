@@ -75,3 +75,10 @@ def test_a_long_reversed_chain_needs_no_recursion():
         model.graph.node.add(op_type="Neg", input=[f"v{index}"], output=[f"v{index + 1}"])
     editing.sort(model)
     assert_valid(model)
+
+
+def test_an_annotation_with_an_empty_name_needs_nothing():
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) dead = Neg(x) }")
+    annotation = model.graph.quantization_annotation.add(tensor_name="y")
+    annotation.quant_parameter_tensor_names.add(key="ZERO_POINT_TENSOR", value="")
+    assert editing.prune(model).nodes == 1

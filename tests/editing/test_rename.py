@@ -37,9 +37,9 @@ def test_values_of_branches_and_functions_can_be_renamed():
 @pytest.mark.parametrize(
     ("renames", "message"),
     [
-        ({"c": "y"}, '"c" to "y": graph already has'),
+        ({"c": "y"}, '"c" to "y": the main graph already has'),
         ({"y": "inner"}, r'"y" to "inner": graph.node\[0\].attribute\[0\].g already has'),
-        ({"inner": "y"}, '"inner" to "y": graph already has'),
+        ({"inner": "y"}, '"inner" to "y": the main graph already has'),
         ({"own": "x"}, r"functions\[0\] already has"),
         ({"c": "new", "y": "new"}, "Cannot rename both"),
         ({"inner": "new", "y": "new"}, "Cannot rename both"),

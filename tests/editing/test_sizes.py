@@ -169,3 +169,12 @@ def test_a_computed_shape_is_not_baked():
         n = Shape<end = 1>(x) target = Concat<axis = 0>(n, rest) y = Reshape(x, target) }"""
     assert baked(text, ["batch", 4, 6]) == []
     assert len(baked(text, [1, "rows", 6])) == 1
+
+
+def test_a_baked_size_is_named_and_not_its_multiple():
+    model = parse("""g (float[2, 3] x) => (float[12] y) <int64[1] target = {12}> {
+        twice = Concat<axis = 0>(x, x)
+        y = Reshape(twice, target)
+    }""")
+    with pytest.warns(UserWarning, match='The old size of "batch" is baked'):
+        editing.set_shapes(model, {"x": ["batch", 3]})

@@ -1,6 +1,7 @@
 """Real models, the operator cases, and models that are damaged at random."""
 
 import random
+from functools import partial
 
 import onnx
 import pytest
@@ -205,3 +206,42 @@ def test_a_node_with_only_an_effect_hides_no_fault():
     model.graph.node.insert(0, helper.make_node("Log", ["features"], [], domain="local"))
     model.graph.node[4].input[1] = "ghost"
     assert codes_of(model) == ["undefined-value", "no-schema"]
+
+
+def with_custom_domain(graph):
+    return parse(f'<ir_version: 10, opset_import: ["": 18, "acme": 1]> g {graph}')
+
+
+@pytest.mark.parametrize(
+    ("second", "nodes", "valid"),
+    [
+        ("float[3]", "w = acme.F(x) y = Add(x, z)", True),
+        ("float[3]", "w = acme.F(x) y = Relu(z)", True),
+        ("float[3]", "y = Add(x, z) w = acme.F(x)", False),
+        ("int32[2]", "w = acme.F(x) y = Add(x, z)", False),
+    ],
+)
+def test_the_full_check_passes_shapes_after_an_unknown_operator_as_onnx_does(second, nodes, valid):
+    model = with_custom_domain(f"(float[2] x, {second} z) => (float[2] y, float[2] w) {{ {nodes} }}")
+    for module in (onnx.checker, checker):
+        assert is_valid(partial(module.check_model, full_check=True), model.SerializeToString()) == valid
+    assert onnxkit.check(model)[0].severity == "error"
+
+
+@pytest.mark.parametrize(
+    ("declared", "other", "expected"),
+    [
+        ("float[3]", "float[3]", ["wrong-declaration"]),
+        ("float[4]", "float[3]", ["wrong-declaration", "shape-mismatch"]),
+        ("float[3]", "float[2]", ["wrong-declaration"]),
+    ],
+)
+def test_a_reader_that_fits_the_declaration_is_not_blamed(declared, other, expected):
+    graph = f"(float[2] x, {other} z) => (float[n] y) <{declared} h> {{ h = Relu(x) y = Add(h, z) }}"
+    assert codes_of(with_custom_domain(graph)) == expected
+
+
+def test_a_second_import_of_a_domain_is_one_finding(minilm):
+    model = onnxkit.load(minilm, mmap=True)
+    model.opset_import.add(domain="", version=1)
+    assert codes_of(model) == ["invalid-opset"]

@@ -34,7 +34,9 @@ def _describe(node: NodeProto, old: TypedScope, new: TypedScope) -> str | None:
     now, target = new[data].dims, new[constant].data
     if not was or not now or len(was) != len(now) or old_result is None or target is None:
         return None
-    baked = [quoted(str(now[axis])) for axis in _baked_axes(was, now, target, old_result)]
+    axes = _baked_axes(was, now, target, old_result)
+    freed = (name for axis in axes for name in sorted(symbols_of(now[axis]) - symbols_of(was[axis])))
+    baked = list(map(quoted, dict.fromkeys(freed)))
     if not baked:
         return None
     return (

@@ -9,7 +9,6 @@ from operator import is_not
 from typing import Any, Self
 
 from onnxkit._builders import make_tensor_value_info
-from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._editing.index import Index, Use
 from onnxkit._editing.lists import keep_where, reorder
 from onnxkit._editing.names import FreshNames, value_names
@@ -27,6 +26,7 @@ from onnxkit._graph import (
     output_names,
     scopes,
 )
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, require_message
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import EditError

@@ -5,9 +5,6 @@ from onnxkit._graph import FunctionKey, callee_key, canonical_domain
 from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto
 from onnxkit._wire import find_all
 
-CONSTANTS_ARE_INPUTS_BELOW = 4
-"""Before this IR version every initializer is listed as an input. From it on, one that is can be fed."""
-
 
 def drop_unused_imports(model: ModelProto) -> int:
     """Remove the imports of the model and of its functions that no node uses, but never the default one."""
@@ -16,10 +13,15 @@ def drop_unused_imports(model: ModelProto) -> int:
 
 
 def _drop_unused(importer: ModelProto | FunctionProto) -> int:
-    used = {"", *(node.domain for node in find_all(importer, NodeProto, "domain"))}
+    used = used_domains(importer)
     if not any(canonical_domain(opset.domain) in used for opset in importer.opset_import):
         return 0  # There must be at least one.
     return keep_where(importer.opset_import, lambda opset: canonical_domain(opset.domain) in used)
+
+
+def used_domains(root: Message) -> set[str]:
+    """The domains of the nodes at or below `root`, and always the default one."""
+    return {"", *(node.domain for node in find_all(root, NodeProto, "domain"))}
 
 
 def set_import(importer: ModelProto | FunctionProto, domain: str, version: int) -> None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from onnxkit._editing.clashes import settle_clashes
 from onnxkit._editing.faults import refuse_new_faults
-from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW, set_import
+from onnxkit._editing.imports import set_import, used_domains
 from onnxkit._editing.lists import drop_named, keep_where
 from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed, not_among, require_main_values, require_text
@@ -22,12 +22,13 @@ from onnxkit._graph import (
     opset_versions,
     output_names,
 )
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message
 from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, symbol, symbols_of
 from onnxkit._shapes.merging import reconcile
 from onnxkit._wire import find_all
 from onnxkit._wording import printable, quoted
-from onnxkit.errors import EditError, InferenceError
+from onnxkit.errors import ConvertError, EditError, InferenceError
 
 Connections: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 
@@ -196,8 +197,16 @@ def _align_versions(first: ModelProto, second: ModelProto) -> None:
     for ordinal, model in parts.items():
         other = second if model is first else first
         for domain, version in opset_versions(other).items():
-            if opset_versions(model).get(domain, version) < version:
+            own = opset_versions(model).get(domain, version)
+            if own >= version:
+                continue
+            try:
                 bring_to_opset(model, domain, version, local_functions(model), f"The {ordinal} model")
+            except ConvertError:
+                if domain in used_domains(other):
+                    raise
+                # onnxruntime's optimizer imports the newest version of every domain, used or not.
+                bring_to_opset(other, domain, own, local_functions(other), "The other model")
     first.ir_version = second.ir_version = max(first.ir_version, second.ir_version)
     if first.ir_version >= CONSTANTS_ARE_INPUTS_BELOW:
         # Left among the inputs, constants would turn into defaults, which runtimes cannot fold.

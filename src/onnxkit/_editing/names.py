@@ -23,7 +23,7 @@ def annotated_names(root: Message) -> set[str]:
     for annotation in find_all(root, TensorAnnotation):
         names.add(annotation.tensor_name)
         names.update(entry.value for entry in annotation.quant_parameter_tensor_names)
-    return names
+    return names - {""}
 
 
 def node_names(root: Message) -> set[str]:

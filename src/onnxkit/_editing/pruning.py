@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW, callees, drop_unused_imports
+from onnxkit._editing.imports import callees, drop_unused_imports
 from onnxkit._editing.lists import drop_named, keep_indices, keep_named, keep_where
 from onnxkit._editing.names import annotated_names
 from onnxkit._graph import (
@@ -21,6 +21,7 @@ from onnxkit._graph import (
     output_names,
     scopes,
 )
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, Message, ModelProto, require_message
 
 

@@ -7,9 +7,8 @@ from functools import cached_property
 from onnxkit._editing.names import value_names
 from onnxkit._editing.refusals import require_main_values, require_text
 from onnxkit._editing.substitution import Renames, substitute_in_bindings, substitute_locally
-from onnxkit._graph import Body, defined_names, scopes
+from onnxkit._graph import Body, defined_names, describe_body, scopes
 from onnxkit._proto import FunctionProto, ModelProto, require_message
-from onnxkit._wire import path_of
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
 
@@ -104,5 +103,5 @@ def _refuse_collisions(namespace: _Namespace) -> None:
             renamed, owner = (rival, namespace) if old == new else (old, other)
             raise EditError(
                 f"Cannot rename {quoted(renamed)} to {quoted(new)}: "
-                f"{path_of(owner.body)} already has a value of that name."
+                f"{describe_body(owner.body)} already has a value of that name."
             )

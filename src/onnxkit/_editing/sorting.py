@@ -6,9 +6,8 @@ from onnxkit._editing.lists import reorder
 from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed
 from onnxkit._editing.substitution import rename_nested
-from onnxkit._graph import Body, Dataflow, defined_names, scopes
+from onnxkit._graph import Body, Dataflow, defined_names, describe_body, scopes
 from onnxkit._proto import ModelProto, require_message
-from onnxkit._wire import path_of
 from onnxkit.errors import EditError
 
 
@@ -59,5 +58,5 @@ def _cycle_error(body: Body, flow: Dataflow, chain: list[int], start: int) -> Ed
     read = (name for index in sorted(cycle) for name in flow.reads[index])
     values = dict.fromkeys(name for name in read if flow.producer.get(name) in cycle)
     return EditError(
-        f"The nodes of {path_of(body)} have no order: there is a cycle through {listed(values)}."
+        f"The nodes of {describe_body(body)} have no order: there is a cycle through {listed(values)}."
     )

@@ -18,7 +18,16 @@ from onnxkit._graph.names import (
     input_names,
     output_names,
 )
-from onnxkit._graph.scopes import Body, Scope, all_bodies, nodes_with_subgraphs, scopes, subgraphs, top_bodies
+from onnxkit._graph.scopes import (
+    Body,
+    Scope,
+    all_bodies,
+    describe_body,
+    nodes_with_subgraphs,
+    scopes,
+    subgraphs,
+    top_bodies,
+)
 
 __all__ = [
     "Body",
@@ -30,6 +39,7 @@ __all__ = [
     "canonical_domain",
     "captured_names",
     "defined_names",
+    "describe_body",
     "describe_node",
     "free_names",
     "function_key",

@@ -21,6 +21,12 @@ class Scope(NamedTuple):
         return path_of(self.body)
 
 
+def describe_body(body: Body) -> str:
+    """`the main graph`, or the path of another."""
+    path = path_of(body)
+    return "the main graph" if path == "graph" else path
+
+
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     """The graphs in a node's own attributes, whatever type the attributes declare."""
     for attribute in node.attribute:

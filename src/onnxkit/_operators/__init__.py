@@ -2,6 +2,7 @@
 
 from onnxkit._graph import canonical_domain
 from onnxkit._operators.ir_versions import (
+    CONSTANTS_ARE_INPUTS_BELOW,
     Obstacle,
     describe_obstacles,
     element_ir_version,
@@ -25,6 +26,7 @@ from onnxkit._operators.registry import (
 from onnxkit._operators.schema import UNBOUNDED, Attribute, Parameter, Schema
 
 __all__ = [
+    "CONSTANTS_ARE_INPUTS_BELOW",
     "LATEST_OPSETS",
     "ML_DOMAIN",
     "ONNX_DOMAIN",

@@ -85,8 +85,8 @@ _ELEMENT_TYPES: dict[int, int] = {
     TensorProto.FLOAT6E2M3: 14,
     TensorProto.FLOAT6E3M2: 14,
 }
-_CONSTANT_INITIALIZERS = 4
-"""Before this version, every initializer is also an input of its graph."""
+CONSTANTS_ARE_INPUTS_BELOW = 4
+"""Before this IR version every initializer is listed as an input. From it on, one that is can be fed."""
 
 _TYPE_FIELDS: dict[type[Message], str] = {
     TensorProto: "data_type",
@@ -219,12 +219,12 @@ def _type_attributes(op_type: str, domain: str) -> frozenset[str]:
 
 
 def _constant_initializers(model: ModelProto, ir_version: int) -> _Parts:
-    if ir_version < _CONSTANT_INITIALIZERS:
+    if ir_version < CONSTANTS_ARE_INPUTS_BELOW:
         for graph in find_all(model, GraphProto, having="initializer"):
             inputs = {value.name for value in graph.input}
             for tensor in graph.initializer:
                 if tensor.name not in inputs:
-                    yield "an initializer that is not a graph input", _CONSTANT_INITIALIZERS, tensor
+                    yield "an initializer that is not a graph input", CONSTANTS_ARE_INPUTS_BELOW, tensor
 
 
 def _future_parts(model: ModelProto, ir_version: int) -> _Parts:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxkit._graph import opset_versions
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import ModelProto
 from onnxkit._shapes.engine import Engine
 from onnxkit._shapes.expr import UNKNOWN, symbol
@@ -19,7 +20,6 @@ from onnxkit._shapes.values import Value
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
 
-_FIRST_IR_WITH_DEFAULTS = 4
 _IR_WITHOUT_IMPORTS = (1, 2)
 _UNNAMED = re.compile(r"unnamed__\d+_\d+")
 
@@ -48,7 +48,7 @@ def analyze(
         skip: The paths of nodes, initializers and declarations that are known to be broken. Their
             values are unknown, and they give no fault.
     """
-    constant_defaults = as_onnx or model.ir_version < _FIRST_IR_WITH_DEFAULTS
+    constant_defaults = as_onnx or model.ir_version < CONSTANTS_ARE_INPUTS_BELOW
     options = Options(use_declared, as_onnx, check_types, constant_defaults, model_path, sizes or {}, skip)
     engine = Engine(options, model.functions)
     declared = [engine.declarations.read_input(entry.type) for entry in model.graph.input]

@@ -42,6 +42,8 @@ def check_attribute(
         fault = _reference_fault(attribute, filled, context)
     if fault:
         context.report.add(fault[0], place, f"{owner} has the {label}, which {fault[1]}")
+    if len(filled) > 1:
+        return False  # Which of the values is meant is not known.
 
     for tensor in [attribute.t] if filled == ["t"] else attribute.tensors:
         check_tensor(tensor, context, f"{owner} has the {label}, whose tensor")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnxkit._graph import describe_node, subgraphs
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, NodeProto
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
@@ -15,8 +16,6 @@ from onnxkit._validation.sparse import check_sparse_tensor
 from onnxkit._validation.tensors import check_tensor
 from onnxkit._wire import rows
 from onnxkit._wording import quoted
-
-_FIRST_IR_WITH_CONSTANTS = 4
 
 
 def walk_graph(graph: GraphProto, scope: Namespace, context: Context, *, main: bool = False) -> None:
@@ -77,10 +76,10 @@ def _define_initializers(graph: GraphProto, scope: Namespace, context: Context) 
             _define_given(name, "initializer", place, scope, context)
 
     # A thorough check lists these with all else that is newer than the IR version.
-    must_be_inputs = context.ir_version < _FIRST_IR_WITH_CONSTANTS and not context.thorough
+    must_be_inputs = context.ir_version < CONSTANTS_ARE_INPUTS_BELOW and not context.thorough
     for tensor in graph.initializer:
         if must_be_inputs and tensor.name not in inputs:
-            fault = f"is not a graph input, as it must be before IR version {_FIRST_IR_WITH_CONSTANTS}"
+            fault = f"is not a graph input, as it must be before IR version {CONSTANTS_ARE_INPUTS_BELOW}"
             context.report.add(
                 codes.NEWER_THAN_IR.rejected(), tensor, f"Initializer {quoted(tensor.name)} {fault}."
             )

@@ -19,6 +19,11 @@ class Options:
     opset_compatibility: bool = True
     custom_domains: bool = False
 
+    @property
+    def data_path(self) -> str | None:
+        """The model's path, if the data files beside it may be opened."""
+        return self.model_path if self.data_files else None
+
 
 @dataclass(frozen=True)
 class Context:

@@ -58,9 +58,9 @@ def _examine(model: ModelProto, report: Report, options: Options) -> None:
 
         examine_thoroughly(model, tops, context)
     elif report.level == Level.FULL and not report.size:
-        from onnxkit._validation.inference import check_inference
+        from onnxkit._validation.full_check import check_as_onnx
 
-        check_inference(model, (), context)
+        check_as_onnx(model, context)
 
 
 def _walk(model: ModelProto, context: Context) -> list[Namespace]:

@@ -2,7 +2,8 @@
 
 import re
 
-from onnxkit._proto import GraphProto, ModelProto, NodeDeviceConfigurationProto
+from onnxkit._graph import Body, canonical_domain
+from onnxkit._proto import FunctionProto, GraphProto, ModelProto, NodeDeviceConfigurationProto, NodeProto
 from onnxkit._shapes import NOTHING
 from onnxkit._validation import codes, header
 from onnxkit._validation.context import Context
@@ -21,7 +22,8 @@ _TENSOR_STEPS = re.compile(r"(\.attribute\[\d+\]\.(t|(sparse_)?tensors?(\[\d+\])
 def examine_thoroughly(model: ModelProto, tops: list[Namespace], context: Context) -> None:
     """`tops` are the scopes that no node holds, the main graph's first."""
     report = context.report
-    typed_scopes = check_inference(model, _broken_parts(report), context)
+    broken = _broken_parts(report)
+    typed_scopes = check_inference(model, broken | _without_version(model, broken), context)
     broken = _broken_parts(report)
     devices = Devices(model, report)
     has_sharding = bool(find_all(model, NodeDeviceConfigurationProto))
@@ -49,3 +51,15 @@ def _broken_parts(report: Report) -> set[str]:
     """The paths of the nodes, initializers and declarations whose types cannot be trusted."""
     paths = report.error_paths(but=(codes.EXTERNAL_FILE, codes.INVALID_TEXT))
     return {_TENSOR_STEPS.sub("", path, count=1) for path in paths}
+
+
+def _without_version(model: ModelProto, broken: set[str]) -> set[str]:
+    """The paths of the nodes whose import is at fault, so that their operators are not known."""
+    paths: set[str] = set()
+    importers: list[tuple[ModelProto | FunctionProto, Body]] = [(model, model.graph)]
+    for importer, body in importers + [(function, function) for function in model.functions]:
+        domains = {canonical_domain(item.domain) for item in importer.opset_import if path_of(item) in broken}
+        if domains:
+            nodes = find_all(body, NodeProto)
+            paths.update(path_of(node) for node in nodes if canonical_domain(node.domain) in domains)
+    return paths

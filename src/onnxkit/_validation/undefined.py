@@ -2,13 +2,12 @@
 
 from functools import cached_property
 
-from onnxkit._graph import Body, defined_names, describe_node, scopes
+from onnxkit._graph import Body, defined_names, describe_body, describe_node, scopes
 from onnxkit._proto import FunctionProto, Message, ModelProto
 from onnxkit._validation import codes
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.namespace import Miss, Namespace
 from onnxkit._validation.report import Report
-from onnxkit._wire import path_of
 from onnxkit._wording import printable, quoted
 
 
@@ -43,7 +42,8 @@ class Undefined:
 
         is_misspelt, hint = miss.origin.guess(name, miss.position, self._report.speller)
         if not is_misspelt and name in self._homes:
-            return codes.OUT_OF_SCOPE, f"which only {path_of(self._homes[name])} defines, out of its sight."
+            home = describe_body(self._homes[name])
+            return codes.OUT_OF_SCOPE, f"which only {home} defines, out of its sight."
         return codes.UNDEFINED_VALUE, f"which nothing defines.{hint}"
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW, set_import
+from onnxkit._editing.imports import set_import
 from onnxkit._editing.lists import drop_named
 from onnxkit._editing.opsets.plan import Plan
 from onnxkit._editing.opsets.site import Job, Site
@@ -20,8 +20,8 @@ from onnxkit._graph import (
     scopes,
     top_bodies,
 )
-from onnxkit._operators import LATEST_OPSETS, ONNX_DOMAIN, min_ir_version
-from onnxkit._proto import FunctionProto, ModelProto
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, LATEST_OPSETS, ONNX_DOMAIN, min_ir_version
+from onnxkit._proto import FunctionProto, ModelProto, require_message
 from onnxkit._wording import counted, quoted
 from onnxkit.errors import ConvertError
 
@@ -35,6 +35,7 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
     Raises:
         ConvertError: With every node that is in the way. The model is then as it was.
     """
+    require_message(model, ModelProto)
     job = Job(model, canonical_domain(domain), version)
     _check_target(job)
     plans = list(_plans(job, _source_version(job)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from onnxkit._builders import make_tensor
-from onnxkit._editing.imports import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._editing.names import FreshNames, annotated_names, value_names
 from onnxkit._editing.opsets.facts import Facts
 from onnxkit._editing.opsets.references import References
@@ -19,6 +18,7 @@ from onnxkit._graph import (
     local_functions,
     output_names,
 )
+from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto, ValueInfoProto
 from onnxkit._shapes import NOTHING, Value
 from onnxkit._wire import rows
