@@ -33,7 +33,8 @@ def walk(onnx, path, out):
     for node in onnx.load(path).graph.node:
         _ = node.name, node.op_type, list(node.input), list(node.output)
         for attribute in node.attribute:
-            _ = attribute.name, value_of(attribute)
+            _ = attribute.name
+            _ = value_of(attribute)
 
 
 @job
@@ -104,6 +105,33 @@ def check(onnx, path, out):
 def view(onnx, path, out):
     yield
     onnx.view(path).save(out + ".html")
+
+
+@job
+def open_page(onnx, path, out):
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    onnx.view(path).save(out + ".html")
+    page = sync_playwright().start().chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    yield
+    page.goto(f"file://{out}.html")
+    page.locator(".box").first.wait_for()
+
+
+@job
+def parse_text(onnx, path, out):
+    text, parse = onnx.printer.to_text(onnx.load(path)), onnx.parser.parse_model
+    yield
+    parse(text)
+
+
+@job
+def print_text(onnx, path, out):
+    model, to_text = onnx.load(path), onnx.printer.to_text
+    yield
+    to_text(model)
 
 
 @job

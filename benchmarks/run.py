@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [JOB ...] [--folder FOLDER] [--repeat N]
 
-It needs Linux, the `test` extra and 9 GB of disk. It exits 1 when a target is missed.
+It needs Linux, the `test` extra, Chromium and 9 GB of disk. It exits 1 when a target is missed.
 """
 
 import argparse
@@ -59,9 +59,12 @@ ROWS = [
     *(Row(job, "nodes", 1) for job in ("index", "splice", "remove", "deepcopy", "equal", "read_field")),
     Row("make_tensor", "", 1),
     Row("from_array", "", 1),
+    Row("parse_text", "nodes", 1),
+    Row("print_text", "nodes", 1),
     Row("view", "minilm", seconds=2),
     Row("view", "piper", seconds=5),
     Row("view", "nodes", seconds=30),
+    Row("open_page", "nodes", seconds=2),
 ]
 
 

@@ -10,6 +10,8 @@ import hypothesis
 import pytest
 from click.testing import CliRunner
 
+pytest_plugins = ["support.browser"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import pytest
-
 PROGRAM = """
 import onnxkit
 model = onnxkit.load("model.onnx")
@@ -15,7 +13,6 @@ model.grpah
 
 
 def test_mypy_knows_the_type_of_each_field(tmp_path):
-    pytest.importorskip("mypy")
     command = [sys.executable, "-m", "mypy", "-c", PROGRAM]
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
     assert [line.split('"')[1].removeprefix("builtins.") for line in lines[:3]] == ["int", "str", "int"]

@@ -16,7 +16,7 @@ from onnxkit._formats.syntax.print_values import (
     print_value_info,
 )
 from onnxkit._formats.syntax.vocabulary import ATTRIBUTE_KINDS, FORMAT_NAME, FUNCTION_HEADER, MODEL_HEADER
-from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, describe_class
 from onnxkit._wire import RepeatedMessages, present_fields, rows
 from onnxkit.errors import EncodeError
 
@@ -46,7 +46,7 @@ def to_text(
     """
     if not isinstance(proto, ModelProto | FunctionProto | GraphProto | NodeProto):
         raise NotPrintableError(
-            f"Expected a model, a function, a graph or a node, found {type(proto).__name__}."
+            f"Expected a model, a function, a graph or a node, found {describe_class(proto)}."
         )
     refuse_gaps(proto, drop_annotations=drop_annotations)
     if isinstance(proto, ModelProto):

@@ -1,3 +1,0 @@
-from support.browser import browse, chromium
-
-__all__ = ["browse", "chromium"]
