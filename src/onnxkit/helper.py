@@ -1,38 +1,33 @@
 """Build nodes, graphs, models and their parts, as in `onnx.helper`."""
 
-from onnxkit._builders import (
-    OP_SET_ID_VERSION_MAP,
-    VERSION_TABLE,
-    find_min_ir_version_for,
-    get_all_tensor_dtypes,
+from onnxkit._builders.attributes import (
     get_attribute_value,
     get_node_attr_value,
     make_attribute,
     make_attribute_ref,
-    make_empty_tensor_value_info,
+)
+from onnxkit._builders.element_types import (
+    get_all_tensor_dtypes,
+    np_dtype_to_tensor_dtype,
+    tensor_dtype_to_field,
+    tensor_dtype_to_np_dtype,
+    tensor_dtype_to_storage_tensor_dtype,
+    tensor_dtype_to_string,
+)
+from onnxkit._builders.graphs import (
     make_function,
     make_graph,
-    make_map,
-    make_map_type_proto,
     make_model,
     make_model_gen_version,
     make_node,
     make_operatorsetid,
     make_opsetid,
-    make_optional,
-    make_optional_type_proto,
-    make_sequence,
-    make_sequence_type_proto,
-    make_sparse_tensor,
-    make_sparse_tensor_type_proto,
-    make_sparse_tensor_value_info,
-    make_tensor,
-    make_tensor_sequence_value_info,
-    make_tensor_type_proto,
-    make_tensor_value_info,
     make_training_info,
-    make_value_info,
-    np_dtype_to_tensor_dtype,
+    set_metadata_props,
+    set_model_props,
+    strip_doc_string,
+)
+from onnxkit._builders.printing import (
     printable_attribute,
     printable_dim,
     printable_graph,
@@ -40,14 +35,21 @@ from onnxkit._builders import (
     printable_tensor_proto,
     printable_type,
     printable_value_info,
-    set_metadata_props,
-    set_model_props,
-    strip_doc_string,
-    tensor_dtype_to_field,
-    tensor_dtype_to_np_dtype,
-    tensor_dtype_to_storage_tensor_dtype,
-    tensor_dtype_to_string,
 )
+from onnxkit._builders.types import (
+    make_empty_tensor_value_info,
+    make_map_type_proto,
+    make_optional_type_proto,
+    make_sequence_type_proto,
+    make_sparse_tensor_type_proto,
+    make_sparse_tensor_value_info,
+    make_tensor_sequence_value_info,
+    make_tensor_type_proto,
+    make_tensor_value_info,
+    make_value_info,
+)
+from onnxkit._builders.values import make_map, make_optional, make_sequence, make_sparse_tensor, make_tensor
+from onnxkit._builders.versions import OP_SET_ID_VERSION_MAP, VERSION_TABLE, find_min_ir_version_for
 
 # Not part of this module's interface, but code in the wild imports them from `onnx.helper`.
 from onnxkit._proto import (  # noqa: F401

@@ -1,109 +1,31 @@
-"""Functions that build messages from plain Python values, and read them back."""
+"""Functions that build messages from plain Python values, and read them back.
+
+`helper` offers them all. Listed here are those that the other layers use.
+"""
 
 from onnxkit._builders.attributes import (
     ATTRIBUTE_FIELDS,
     get_attribute_value,
-    get_node_attr_value,
     make_attribute,
     make_attribute_ref,
 )
-from onnxkit._builders.element_types import (
-    get_all_tensor_dtypes,
-    np_dtype_to_tensor_dtype,
-    tensor_dtype_to_field,
-    tensor_dtype_to_np_dtype,
-    tensor_dtype_to_storage_tensor_dtype,
-    tensor_dtype_to_string,
-)
-from onnxkit._builders.graphs import (
-    make_function,
-    make_graph,
-    make_model,
-    make_model_gen_version,
-    make_node,
-    make_operatorsetid,
-    make_opsetid,
-    make_training_info,
-    set_metadata_props,
-    set_model_props,
-    strip_doc_string,
-)
-from onnxkit._builders.printing import (
-    printable_attribute,
-    printable_dim,
-    printable_graph,
-    printable_node,
-    printable_tensor_proto,
-    printable_type,
-    printable_value_info,
-)
-from onnxkit._builders.types import (
-    make_empty_tensor_value_info,
-    make_map_type_proto,
-    make_optional_type_proto,
-    make_sequence_type_proto,
-    make_sparse_tensor_type_proto,
-    make_sparse_tensor_value_info,
-    make_tensor_sequence_value_info,
-    make_tensor_type_proto,
-    make_tensor_value_info,
-    make_value_info,
-)
-from onnxkit._builders.values import make_map, make_optional, make_sequence, make_sparse_tensor, make_tensor
-from onnxkit._builders.versions import (
-    NEWEST_OPSET,
-    OP_SET_ID_VERSION_MAP,
-    VERSION_TABLE,
-    find_min_ir_version_for,
-)
+from onnxkit._builders.graphs import make_graph, make_model, make_node, make_opsetid
+from onnxkit._builders.types import make_sequence_type_proto, make_tensor_type_proto, make_tensor_value_info
+from onnxkit._builders.values import make_tensor
+from onnxkit._builders.versions import NEWEST_OPSET
 
 __all__ = [
     "ATTRIBUTE_FIELDS",
     "NEWEST_OPSET",
-    "OP_SET_ID_VERSION_MAP",
-    "VERSION_TABLE",
-    "find_min_ir_version_for",
-    "get_all_tensor_dtypes",
     "get_attribute_value",
-    "get_node_attr_value",
     "make_attribute",
     "make_attribute_ref",
-    "make_empty_tensor_value_info",
-    "make_function",
     "make_graph",
-    "make_map",
-    "make_map_type_proto",
     "make_model",
-    "make_model_gen_version",
     "make_node",
-    "make_operatorsetid",
     "make_opsetid",
-    "make_optional",
-    "make_optional_type_proto",
-    "make_sequence",
     "make_sequence_type_proto",
-    "make_sparse_tensor",
-    "make_sparse_tensor_type_proto",
-    "make_sparse_tensor_value_info",
     "make_tensor",
-    "make_tensor_sequence_value_info",
     "make_tensor_type_proto",
     "make_tensor_value_info",
-    "make_training_info",
-    "make_value_info",
-    "np_dtype_to_tensor_dtype",
-    "printable_attribute",
-    "printable_dim",
-    "printable_graph",
-    "printable_node",
-    "printable_tensor_proto",
-    "printable_type",
-    "printable_value_info",
-    "set_metadata_props",
-    "set_model_props",
-    "strip_doc_string",
-    "tensor_dtype_to_field",
-    "tensor_dtype_to_np_dtype",
-    "tensor_dtype_to_storage_tensor_dtype",
-    "tensor_dtype_to_string",
 ]
