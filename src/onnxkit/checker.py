@@ -3,9 +3,8 @@
 import os
 from types import SimpleNamespace
 
-from onnxkit._proto import ModelProto
+from onnxkit._proto import PROTOBUF_LIMIT, ModelProto
 from onnxkit._storage import StrPath, load_model_from_string
-from onnxkit._validation import header as _header
 from onnxkit._validation import verdicts as _verdicts
 from onnxkit._validation.context import Options
 from onnxkit._validation.verdicts import (
@@ -37,7 +36,7 @@ __all__ = [
     "check_value_info",
 ]
 
-MAXIMUM_PROTOBUF = _header.MAXIMUM_PROTOBUF
+MAXIMUM_PROTOBUF = PROTOBUF_LIMIT
 
 C = SimpleNamespace(
     CheckerContext=_verdicts.CheckerContext,

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from onnxkit import checker
 from onnxkit._editing.cutting import cut
-from onnxkit._proto import ModelProto, require_message
+from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, require_message
 from onnxkit._shapes import infer
 from onnxkit._storage import StrPath, open_model, write_model
-from onnxkit._storage.saving import PROTOBUF_LIMIT
 from onnxkit.errors import EditError
 
 __all__ = ["Extractor", "extract_model"]

@@ -5,11 +5,9 @@ import importlib
 from typing import Any
 
 from onnxkit import _proto
-from onnxkit._proto import Message
+from onnxkit._proto import PROTOBUF_LIMIT, Message
 from onnxkit._wording import human_size
 from onnxkit.errors import EncodeError, MissingDependencyError
-
-_PROTOBUF_LIMIT = 2**31 - 1
 
 
 def to_onnx(message: Message) -> Any:
@@ -20,7 +18,7 @@ def to_onnx(message: Message) -> Any:
         onnx = importlib.import_module("onnx")
     except ModuleNotFoundError as error:
         raise MissingDependencyError("to_onnx() needs the onnx package: pip install onnx") from error
-    if (size := message.ByteSize()) > _PROTOBUF_LIMIT:
+    if (size := message.ByteSize()) > PROTOBUF_LIMIT:
         raise EncodeError(
             f"The message has {human_size(size)}, and the onnx package stops at 2 GiB. "
             "Save it with save_as_external_data=True, and load that."

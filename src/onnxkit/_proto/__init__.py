@@ -2,7 +2,7 @@
 
 from onnxkit import _wire
 from onnxkit._proto.arguments import describe_class, require_message
-from onnxkit._proto.base import Message
+from onnxkit._proto.base import PROTOBUF_LIMIT, Message
 from onnxkit._proto.containers import MapProto, OptionalProto, SequenceProto
 from onnxkit._proto.devices import (
     DeviceConfigurationProto,
@@ -27,6 +27,7 @@ from onnxkit._proto.types import TensorShapeProto, TypeProto, ValueInfoProto
 
 __all__ = [
     "IR_VERSION",
+    "PROTOBUF_LIMIT",
     "AttributeProto",
     "DeviceConfigurationProto",
     "FunctionProto",

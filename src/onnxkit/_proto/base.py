@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 else:
     from google.protobuf.message import Message as _ProtobufMessage
 
+PROTOBUF_LIMIT = 2**31 - 1
+"""The largest message that Google's runtimes read, and so `onnx` and onnxruntime."""
+
 _REPR_BYTES = 1024
 
 

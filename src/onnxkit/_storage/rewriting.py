@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from onnxkit._proto import ModelProto
+from onnxkit._proto import PROTOBUF_LIMIT, ModelProto
 from onnxkit._storage import layout, neighbours
 from onnxkit._storage.atomic import DRAFT_MARK, is_stream
 from onnxkit._storage.encoding import BINARY, StrPath, choose_format
@@ -16,7 +16,7 @@ from onnxkit._storage.folder import DataFolder, entry_path
 from onnxkit._storage.marking import default_location, stored_size
 from onnxkit._storage.notices import warn
 from onnxkit._storage.references import Reference, drop_reference, external_tensors, set_reference
-from onnxkit._storage.saving import PROTOBUF_LIMIT, save_marked
+from onnxkit._storage.saving import save_marked
 from onnxkit._wording import human_size
 from onnxkit.errors import ConvertError
 

@@ -2,7 +2,7 @@
 
 from typing import IO, cast
 
-from onnxkit._proto import ModelProto, TensorProto, require_message
+from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, TensorProto, require_message
 from onnxkit._storage.atomic import atomic_write, is_stream
 from onnxkit._storage.encoding import (
     BINARY,
@@ -20,8 +20,6 @@ from onnxkit._storage.output import write_chunks
 from onnxkit._wire import find_all
 from onnxkit._wording import human_size
 from onnxkit.errors import ExternalDataError
-
-PROTOBUF_LIMIT = 2**31 - 1
 
 
 def save_model(

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from onnxkit._graph import describe_node
 from onnxkit._operators import describe_obstacles, field_ir_version, newer_than
-from onnxkit._proto import IR_VERSION, GraphProto, Message, ModelProto
+from onnxkit._proto import IR_VERSION, PROTOBUF_LIMIT, GraphProto, Message, ModelProto
 from onnxkit._validation import codes
 from onnxkit._validation.imports import read_imports
 from onnxkit._validation.report import Report
 from onnxkit._wire import find_malformed_text, present_fields, rows
 from onnxkit._wording import human_size, quoted
 
-MAXIMUM_PROTOBUF = 2**31 - 1
 """The size of the largest message that Google's protobuf reads."""
 
 
@@ -93,7 +92,7 @@ def check_newer_parts(model: ModelProto, report: Report) -> None:
 
 def check_size(model: ModelProto, model_path: str | None, report: Report) -> None:
     size = model.ByteSize() if model_path is None else Path(model_path).stat().st_size
-    if size > MAXIMUM_PROTOBUF:
+    if size > PROTOBUF_LIMIT:
         message = (
             f"The model takes {human_size(size)} as one file, but onnx and onnxruntime read at most 2 GiB. "
             "Move its weights to external data."

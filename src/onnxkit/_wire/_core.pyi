@@ -92,6 +92,9 @@ def map_file(descriptor: int, path: bytes) -> memoryview:
     writing its bytes, once the file at the absolute `path` has been rewritten in place.
     """
 
+def release_pages(data: _Bytes) -> None:
+    """If `data` is part of a mapped file, stop counting it as resident. It can still be read."""
+
 def decode(cls: type[_M], data: _Bytes) -> _M:
     """Validate `data` and wrap it without a copy. Nothing may change it afterwards.
 

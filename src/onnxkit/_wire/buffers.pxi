@@ -1,5 +1,6 @@
-from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, mmap, munmap
+from posix.mman cimport MADV_DONTNEED, MAP_FAILED, MAP_SHARED, PROT_READ, madvise, mmap, munmap
 from posix.stat cimport fstat, stat, struct_stat
+from posix.unistd cimport _SC_PAGESIZE, sysconf
 
 cdef extern from *:
     """
@@ -126,3 +127,10 @@ def map_file(int descriptor, bytes path not None):
     cdef Buffer buffer = buffer_over(<uint8_t*>address, mapping.status.st_size, mapping)
     buffer.mapping = mapping
     return memoryview(buffer)
+
+
+def release_pages(data):
+    cdef Buffer buffer = buffer_of(data)
+    cdef size_t into_page = <size_t>buffer.start % sysconf(_SC_PAGESIZE)
+    if buffer.mapping is not None:
+        madvise(<void*>(buffer.start - into_page), buffer.size + into_page, MADV_DONTNEED)
