@@ -41,20 +41,21 @@ def type_list(types):
 
 
 def version_facts(schema):
-    facts = {
-        "since": schema.since_version,
-        "inputs": [parameter_row(parameter) for parameter in schema.inputs],
-        "outputs": [parameter_row(parameter) for parameter in schema.outputs],
-        "attributes": [attribute_row(attribute) for _, attribute in sorted(schema.attributes.items())],
-        "types": {item.type_param_str: type_list(item.allowed_type_strs) for item in schema.type_constraints},
-    }
+    flags = {}
     if schema.deprecated:
-        facts["deprecated"] = True
+        flags["deprecated"] = True
     if schema.support_level.name == "EXPERIMENTAL":
-        facts["experimental"] = True
+        flags["experimental"] = True
     if schema.non_deterministic:
-        facts["deterministic"] = DETERMINISTIC[schema.node_determinism.name]
-    return facts
+        flags["deterministic"] = DETERMINISTIC[schema.node_determinism.name]
+    return [
+        schema.since_version,
+        [parameter_row(parameter) for parameter in schema.inputs],
+        [parameter_row(parameter) for parameter in schema.outputs],
+        [attribute_row(attribute) for _, attribute in sorted(schema.attributes.items())],
+        {item.type_param_str: type_list(item.allowed_type_strs) for item in schema.type_constraints},
+        flags,
+    ]
 
 
 def table_lines():

@@ -156,3 +156,10 @@ def test_a_malformed_schema_is_refused(parts, message):
 def test_schemas_need_no_numpy():
     program = "import sys, onnxkit.defs as d; d.get_all_schemas(); sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_inference_function_can_be_read_back():
+    schema = defs.OpSchema("Mine", "com.example", 1)
+    assert schema.get_type_and_shape_inference_function() is None
+    schema.set_type_and_shape_inference_function(print)
+    assert schema.get_type_and_shape_inference_function() is print

@@ -6,6 +6,7 @@ The opset does not count: a release of ONNX pairs an opset with an IR version, b
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import starmap
 
 from onnxkit import _proto
 from onnxkit._graph import all_bodies
@@ -15,7 +16,6 @@ from onnxkit._proto import (
     AttributeProto,
     FunctionProto,
     GraphProto,
-    Message,
     ModelProto,
     NodeProto,
     TensorProto,
@@ -24,7 +24,7 @@ from onnxkit._proto import (
     ValueInfoProto,
 )
 from onnxkit._tensors import element_type
-from onnxkit._wire import find_all, find_unknown, path_of, rows
+from onnxkit._wire import Message, find_all, find_unknown, path_of, rows
 from onnxkit._wording import counted
 from onnxkit.errors import ConvertError
 
@@ -207,6 +207,8 @@ def _element_types(model: ModelProto) -> Iterator[tuple[int, Message]]:
         for message in find_all(model, cls):
             yield getattr(message, name), message
     for body in all_bodies(model):
+        if not any(starmap(_type_attributes, set(rows(body.node, "op_type", "domain")))):
+            continue
         for index, operator in enumerate(rows(body.node, "op_type", "domain")):
             if names := _type_attributes(*operator):
                 yield from ((item.i, item) for item in body.node[index].attribute if item.name in names)

@@ -164,6 +164,10 @@ class OpSchema:
         self._schema.inference_function = function
         return self
 
+    def get_type_and_shape_inference_function(self) -> Callable[[Any], None] | None:
+        """The function that was set, if any. The rules of the standard operators are not of this kind."""
+        return self._schema.inference_function
+
     def __repr__(self) -> str:
         shown = (
             "name",

@@ -1,7 +1,7 @@
 """Reads `schemas.tsv`, which `tools/generate_schemas.py` writes.
 
-A line is a domain, an operator and the JSON list of its versions. Only the lines of the operators
-that a program meets are ever parsed.
+A line is a domain, an operator and the JSON list of its versions, each a list of the arguments of
+`_schema`. Only the lines of the operators that a program meets are ever parsed.
 """
 
 import json
@@ -16,12 +16,13 @@ TABLE = Path(__file__).with_name("schemas.tsv")
 
 def read_index() -> dict[tuple[str, str], str]:
     """The unparsed versions of each (domain, operator)."""
-    rows = (line.split("\t") for line in TABLE.read_text(encoding="utf-8").splitlines())
+    with TABLE.open(encoding="utf-8") as lines:
+        rows = [line.split("\t", 2) for line in lines]
     return {(domain, name): versions for domain, name, versions in rows}
 
 
 def parse_versions(domain: str, name: str, versions: str) -> list[Schema]:
-    return [_schema(domain, name, **facts) for facts in json.loads(versions)]
+    return [_schema(domain, name, *facts) for facts in json.loads(versions)]
 
 
 def _schema(
@@ -32,7 +33,7 @@ def _schema(
     outputs: list[list[Any]],
     attributes: list[list[Any]],
     types: dict[str, str],
-    **flags: Any,
+    flags: dict[str, Any],
 ) -> Schema:
     constraints = {variable: _expand(listed) for variable, listed in types.items()}
 
