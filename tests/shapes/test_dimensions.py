@@ -5,11 +5,12 @@ import operator
 import pickle
 import random
 
+import numpy as np
 import pytest
 from support.inferred import dims_of, parse, shapes, types_of
 
 import onnxkit
-from onnxkit._shapes import parse_dim, symbol
+from onnxkit._shapes import compact_text, parse_dim, symbol
 from onnxkit._shapes.bounds import highest, lowest
 from onnxkit.shapes import UNKNOWN, broadcast, evaluate, maximum, minimum
 
@@ -35,6 +36,11 @@ n, m = symbol("n"), symbol("m")
         (minimum(n, 1) + maximum(n - 1, 0), "n"),
         (minimum(minimum(n, 512), 256), "min(n, 256)"),
         (minimum(n // 2, n), "n//2"),
+        (minimum(2 * n, 1) * n, "n"),
+        (n + (7 - n % 7) % 7, "7*((n + 6)//7)"),
+        (minimum(-3 % n, n), str(-3 % n)),
+        (minimum(minimum(m + n, 64) - minimum(m, 64), n), "min(m + n, 64) - min(m, 64)"),
+        (broadcast((maximum(n, 1),), (n,))[0], "n"),
         (2 * symbol("batch size"), "2*dim('batch size')"),
         (symbol("batch size"), "batch size"),
     ],
@@ -42,6 +48,11 @@ n, m = symbol("n"), symbol("m")
 def test_one_spelling(dim, text):
     assert str(dim) == text
     assert parse_dim(text) is dim
+
+
+def test_a_cost_is_spelt_with_powers_and_its_shared_factors_in_front():
+    assert compact_text(3 * m * n * n * n + 5 * m * n) == "m*n*(3*n**2 + 5)"
+    assert compact_text(n // 2 * (n // 2) + 1) == "(n//2)**2 + 1"
 
 
 def test_unknown_absorbs_arithmetic():
@@ -93,6 +104,7 @@ def test_simplifying_printing_and_bounding_keep_the_value():
             except ZeroDivisionError:
                 continue
             assert eval(str(dim), {}, sizes) == evaluate(dim, sizes) == expected, (dim, sizes)
+            assert eval(compact_text(dim), {}, sizes) == evaluate(compact_text(dim), sizes) == expected
             assert lowest(dim) <= expected <= highest(dim), (dim, sizes)
 
 
@@ -101,6 +113,37 @@ def test_two_symbols_broadcast_to_a_formula_that_holds_in_every_case(a, b, expec
     [dim] = broadcast((n,), (m,))
     assert eval(str(dim), {}, {"n": a, "m": b}) == expected
     assert broadcast((dim,), (n,)) == (dim,)
+
+
+def test_any_two_formulas_broadcast_to_what_numpy_gives():
+    rng = random.Random(0)
+    for _ in range(600):
+        formulas = [random_formula(rng, 2) for _ in range(3)]
+        if any(isinstance(dim, int) or dim is UNKNOWN for dim, _ in formulas):
+            continue
+        [dim] = broadcast(*((dim,) for dim, _ in formulas))
+        for sizes in ({"n": a, "m": b} for a, b in itertools.product(range(4), repeat=2)):
+            try:
+                [expected] = np.broadcast_shapes(*(compute(sizes) for _, compute in formulas))
+            except (ZeroDivisionError, ValueError):
+                continue
+            assert eval(str(dim), {}, sizes) == evaluate(dim, sizes) == expected, (dim, sizes)
+
+
+def test_a_declared_formula_of_the_inputs_is_read_in_any_spelling():
+    model = parse("(float[n] x) => (z) <float[a] y> { y = local.Unknown(x) z = Concat<axis=0>(y, x) }")
+    model.graph.value_info[0].type.tensor_type.shape.dim[0].dim_param = "Mod(2 - (Mod(n, 2)), 2)"
+    onnxkit.infer(model)
+    assert dims_of(model.graph.output[0].type) == ["2*n - 2*(n//2)"]
+
+
+def test_the_placeholders_of_pytorch_give_way_though_one_names_two_sizes():
+    model = parse("(float[n] x) => (float[a] y, float[own] z) { y = Relu(x) z = Concat<axis=0>(x, x) }")
+    model.graph.output.append(model.graph.output[1])
+    for output in model.graph.output[::2]:
+        output.type.tensor_type.shape.dim[0].dim_param = "Reluonnx::Add_7_dim_0"
+    onnxkit.infer(model)
+    assert [dims_of(output.type) for output in model.graph.output] == [["n"], ["own"], ["2*n"]]
 
 
 @pytest.mark.parametrize("name", ["batch size", "a-b", "n + 1", "0", "min", "lambda", "größe", "it's\n"])

@@ -1,7 +1,11 @@
 """Resize and Upsample."""
 
+import numpy as np
 import pytest
+from support.inferred import assert_never_wrong, parse, runner
 from support.layers import Layer, floats, ints
+
+import onnxkit
 
 RUNNABLE = [
     Layer("Resize", "2,3,h,w", floats(), "n//4", ints(2, 3, 4, 4), opset=11),
@@ -46,4 +50,13 @@ def test_contradictions_are_reported(layer, words):
 
 
 def test_a_product_that_float32_would_round_stays_unknown():
-    assert Layer("Resize", "h", None, floats(0.7)).shapes() == [[None]]
+    assert Layer("Resize", "h", None, floats(0.52)).shapes() == [[None]]
+
+
+@pytest.mark.parametrize("scale", [0.7, 0.3, 0.9, 1.2, 1 / 3, 2 / 3, 1 / 300])
+def test_a_plain_fraction_gives_a_formula_that_holds_at_every_size(scale):
+    model = parse(f"(float[n] x) => (y) <float[1] s = {{{scale}}}> {{ y = Resize(x, , s) }}")
+    run = runner(model)
+    assert onnxkit.infer(model).shaped == 1
+    for size in range(300, 1500):
+        assert_never_wrong(model, run({"x": np.zeros(size, np.float32)}), {"n": size})

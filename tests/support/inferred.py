@@ -61,5 +61,6 @@ def assert_never_wrong(model, values, sizes):
         for dim, actual in zip(dims, array.shape, strict=True):
             if isinstance(dim, str) and dim.isidentifier():
                 sizes.setdefault(dim, actual)
+        for dim, actual in zip(dims, array.shape, strict=True):
             expected = eval(dim, {}, sizes) if isinstance(dim, str) else dim
             assert expected in (None, actual), (name, dims, array.shape, sizes)

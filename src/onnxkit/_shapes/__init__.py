@@ -9,7 +9,7 @@ from onnxkit._shapes.analysis import analyze
 from onnxkit._shapes.annotating import annotate
 from onnxkit._shapes.coverage import Coverage, Loss, infer
 from onnxkit._shapes.dims import Shape, format_shape, product, substitute, total
-from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
+from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, compact_text, symbol, symbols_of
 from onnxkit._shapes.faults import Fault, FaultKind
 from onnxkit._shapes.parsing import evaluate, parse_dim
 from onnxkit._shapes.results import Analysis, TypedScope
@@ -31,6 +31,7 @@ __all__ = [
     "Value",
     "analyze",
     "annotate",
+    "compact_text",
     "evaluate",
     "format_shape",
     "infer",

@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
-from onnxkit._shapes.declarations import PLACEHOLDER
-from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.results import Analysis, TypedScope
 from onnxkit._shapes.type_protos import is_writable, to_type_proto, write_type
 from onnxkit._shapes.values import Value
@@ -18,7 +17,7 @@ def annotate(analysis: Analysis) -> None:
 
     def is_own_name(name: str) -> bool:
         """A name that the author chose for a size of an output is part of the model's interface."""
-        if PLACEHOLDER.search(name) or GENERATED_NAME.search(name):
+        if is_made_up(name):
             return False
         return analysis.input_symbols.isdisjoint([name, *re.findall(r"\w+", name)])
 

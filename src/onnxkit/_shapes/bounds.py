@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Monomial, from_terms
+from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Expr, Monomial, exact_quotient, from_atom, from_terms
 
 # Each level of case analysis doubles the work.
 _MAX_CASES = 4
@@ -20,7 +20,17 @@ def lowest(dim: Dim, cases: int = _MAX_CASES) -> float:
     compound = [(atom, monomial) for monomial in dim.terms for atom in monomial if atom.operands]
     if not (cases and compound):
         return bound
-    atom, monomial = max(compound, key=lambda pair: len(pair[0].text))
+
+    def urgency(pair: tuple[Atom, Monomial]) -> tuple[bool, bool, int]:
+        """Outer atoms go first, and then a minimum that is added, whose cases must all be met."""
+        atom, monomial = pair
+        is_inner = any(other != atom and atom.text in other.text for other, _ in compound)
+        return not is_inner, atom.kind == "min" and dim.terms[monomial] > 0, len(atom.text)
+
+    atom, monomial = max(compound, key=urgency)
+    match atom:
+        case Atom(kind="//", operands=(top, Expr() as divisor)) if lowest(divisor) >= 0:
+            return max(bound, _lowest_with_remainder(dim, atom, top, divisor, cases))
     others = list(monomial)
     others.remove(atom)
     if _span(tuple(others))[0] < 0:
@@ -36,6 +46,15 @@ def lowest(dim: Dim, cases: int = _MAX_CASES) -> float:
             scaled = lowest(rest * bottom + weight * (top - bottom + 1 if factor > 0 else top), cases - 1)
             return max(bound, -(-scaled // bottom)) if math.isfinite(scaled) else bound
     return bound
+
+
+def _lowest_with_remainder(dim: Expr, quotient: Atom, top: Dim, bottom: Expr, cases: int) -> float:
+    """`bottom*(top//bottom)`, which is how a remainder is held, is less than `bottom` below `top`."""
+    part = from_terms({monomial: factor for monomial, factor in dim.terms.items() if quotient in monomial})
+    times = exact_quotient(part, from_atom(quotient) * bottom)
+    if not isinstance(times, int):
+        return -math.inf
+    return lowest(dim - part + times * (top - bottom + 1 if times > 0 else top), cases - 1)
 
 
 def highest(dim: Dim) -> float:

@@ -1,5 +1,6 @@
 """Moves the elements of small tensors about, as NumPy would, but with expressions among them."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
@@ -42,9 +43,7 @@ def stretch(value: Value, shape: Shape) -> Sequence[Any]:
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> list[Any]:
-    rows = 1
-    for size in fixed(parts[0].shape)[:axis]:
-        rows *= size
+    rows = math.prod(fixed(parts[0].shape)[:axis])
     joined: list[Any] = []
     for row in range(rows):
         for part in parts:

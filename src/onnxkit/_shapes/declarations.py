@@ -1,6 +1,5 @@
 """The types that a model states for its values, and how far they are believed."""
 
-import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,16 +9,13 @@ from onnxkit._shapes.dims import substitute
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
 from onnxkit._shapes.faults import Fault, TypeMismatch
 from onnxkit._shapes.merging import reconcile
-from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.node import GENERATED_NAME, PLACEHOLDER
 from onnxkit._shapes.parsing import parse_dim
 from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import Value
 from onnxkit._wire import RepeatedMessages, rows
 from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
-
-PLACEHOLDER = re.compile(r"unk__\d+")
-"""The names that `onnx` gives to sizes that it cannot work out."""
 
 
 class Conflict(NamedTuple):
@@ -70,9 +66,11 @@ class Declarations:
             return self.sizes.get(text, symbol(text))
         if GENERATED_NAME.search(text) or (PLACEHOLDER.search(text) and not self.overrule):
             return UNKNOWN
-        # Only our own spelling counts as a formula: to others, "batch-size" is a name.
+        # A formula has our own spelling, or the inputs' symbols: otherwise "batch-size" is a name.
         dim = parse_dim(text)
-        return substitute(dim if isinstance(dim, Expr) and str(dim) == text else symbol(text), self.sizes)
+        is_of_inputs = not self.overrule and dim is not UNKNOWN and symbols_of(dim) <= self.input_symbols
+        is_formula = isinstance(dim, Expr) and (str(dim) == text or is_of_inputs)
+        return substitute(dim if is_formula else symbol(text), self.sizes)
 
     def merge(self, name: str, found: Value, stated: Value) -> tuple[Value, Conflict | None]:
         merged = self._merged.get((found, stated))

@@ -1,7 +1,8 @@
 """Functions of dimensions, each of which may be a number, an expression or `UNKNOWN`."""
 
 import math
-from collections.abc import Iterable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from onnxkit._shapes.expr import (
     from_atom,
     from_terms,
     in_order,
+    operand_text,
     spell_call,
     terms_of,
 )
@@ -23,17 +25,11 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result *= dim
-    return result
+    return reduce(operator.mul, dims, 1)
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 0
-    for dim in dims:
-        result += dim
-    return result
+    return reduce(operator.add, dims, 0)
 
 
 def ceil_div(top: Dim, bottom: Dim) -> Dim:
@@ -42,12 +38,14 @@ def ceil_div(top: Dim, bottom: Dim) -> Dim:
 
 
 def minimum(left: Dim, right: Dim) -> Dim:
+    """The smaller of two dimensions, as a number or an expression."""
     if isinstance(left, int) and isinstance(right, int):
         return min(left, right)
     return _minimum(left, right)
 
 
 def maximum(left: Dim, right: Dim) -> Dim:
+    """The larger of two dimensions, as a number or an expression."""
     return left - minimum(left, right) + right
 
 
@@ -69,6 +67,9 @@ def _minimum(left: Dim, right: Dim) -> Dim:
 
 def _minimum_atom(first: Dim, second: Dim) -> Dim:
     for outer, other in ((first, second), (second, first)):
+        scale = math.gcd(*terms_of(outer).values())
+        if other == 1 and scale > 1 and lowest(outer) >= 0:
+            return minimum(outer // scale, 1)
         for monomial, factor in terms_of(outer).items():
             if len(monomial) == 1 and monomial[0].kind == "min":
                 rest = outer - from_terms({monomial: factor})
@@ -94,10 +95,22 @@ def _broadcast(left: Expr, right: Expr) -> Dim:
         limit = highest(other)
         if lowest(dim) > 1 or (1 <= limit < math.inf and other == minimum(dim, int(limit))):
             return dim
+        if other == maximum(dim, 1):
+            return dim
         members.update(dim.atom.operands if dim.atom and dim.atom.kind == "broadcast" else [dim])
+    largest, smallest = _unbeaten(members, at_most), _unbeaten(members, lambda a, b: at_most(b, a))
+    size = spell_call("max", largest) if len(largest) > 1 else operand_text(largest[0])
     # The maximum alone would be wrong for 0 against 1.
-    text = f"{spell_call('max', members)}*{spell_call('min', [*members, 1])}"
-    return from_atom(Atom(text, "broadcast", in_order(members)))
+    text = f"{size}*{spell_call('min', [*smallest, 1])}"
+    return from_atom(Atom(text, "broadcast", in_order({*largest, *smallest})))
+
+
+def _unbeaten(dims: set[Dim], loses_to: Callable[[Dim, Dim], bool]) -> list[Dim]:
+    kept = list(in_order(dims))
+    for dim in kept[:]:
+        if any(other != dim and loses_to(dim, other) for other in kept):
+            kept.remove(dim)
+    return kept
 
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:

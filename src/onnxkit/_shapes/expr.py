@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import keyword
 import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -20,7 +21,7 @@ INT64_MAX = 2**63 - 1
 # Larger expressions help nobody, and would let a long chain of nodes take quadratic time.
 MAX_TEXT = 600
 _MAX_TERMS = 32
-_MAX_DEGREE = 12
+MAX_DEGREE = 12
 
 
 class Atom(NamedTuple):
@@ -113,7 +114,7 @@ def from_terms(terms: Terms) -> Dim:
     terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if not any(terms):
         return terms.get((), 0)
-    if len(terms) > _MAX_TERMS or max(map(len, terms)) > _MAX_DEGREE:
+    if len(terms) > _MAX_TERMS or max(map(len, terms)) > MAX_DEGREE:
         return UNKNOWN
     if max(map(abs, terms.values())) > INT64_MAX:
         return UNKNOWN
@@ -136,6 +137,12 @@ def symbols_of(dim: Dim) -> frozenset[str]:
 
 def text_of(dim: Dim) -> str:
     return dim.text if isinstance(dim, Expr) else str(dim)
+
+
+def operand_text(dim: Dim) -> str:
+    """The spelling next to `*` or `//`."""
+    bare = isinstance(dim, int) or (dim.atom is not None and dim.atom.kind in ("symbol", "min"))
+    return text_of(dim) if bare else f"({text_of(dim)})"
 
 
 def symbol(name: str) -> Dim:
@@ -173,9 +180,15 @@ def _multiply(left: Expr, right: Dim) -> Dim:
     total: Terms = {}
     for first, first_factor in left.terms.items():
         for second, second_factor in terms_of(right).items():
-            monomial = tuple(sorted(first + second))
+            monomial = _monomial(first + second)
             total[monomial] = total.get(monomial, 0) + first_factor * second_factor
     return from_terms(total)
+
+
+def _monomial(atoms: Monomial) -> Monomial:
+    """In order, and with `n*min(n, 1)` as `n`."""
+    idle = {f"min({atom.text}, 1)" for atom in atoms if atom.kind == "symbol"}
+    return tuple(sorted(atom for atom in atoms if atom.text not in idle))
 
 
 @lru_cache(maxsize=4096)
@@ -202,6 +215,9 @@ def _divide_by_number(top: Dim, bottom: int) -> Dim:
     common = math.gcd(bottom, *(factor for monomial, factor in rest.terms.items() if monomial))
     if common > 1:
         return whole + rest // common // (bottom // common)
+    if bottom > 2 and all(factor == bottom - 1 for monomial, factor in rest.terms.items() if monomial):
+        # `-n//7` is `-((n + 6)//7)`, so that a size padded to a multiple of 7 is seen to be one.
+        return whole - (bottom - 1 - rest) // bottom
     for monomial, factor in rest.terms.items():
         match monomial:
             case (Atom(kind="//", operands=(inner, int(divisor))) as atom,) if factor == 1:
@@ -210,17 +226,15 @@ def _divide_by_number(top: Dim, bottom: int) -> Dim:
 
 
 def _quotient_atom(top: Dim, bottom: Dim) -> Dim:
-    def operand(dim: Dim) -> str:
-        bare = isinstance(dim, int) or (dim.atom is not None and dim.atom.kind in ("symbol", "min"))
-        return text_of(dim) if bare else f"({text_of(dim)})"
+    return from_atom(Atom(f"{operand_text(top)}//{operand_text(bottom)}", "//", (top, bottom)))
 
-    return from_atom(Atom(f"{operand(top)}//{operand(bottom)}", "//", (top, bottom)))
+
+def _shared_atoms(monomials: Iterable[Monomial]) -> Counter[Atom]:
+    return reduce(operator.and_, map(Counter, monomials))
 
 
 def _common_factor(terms: list[tuple[Monomial, int]]) -> Dim:
-    shared = Counter(terms[0][0])
-    for monomial, _ in terms:
-        shared &= Counter(monomial)
+    shared = _shared_atoms(monomial for monomial, _ in terms)
     return from_terms({tuple(shared.elements()): math.gcd(*(factor for _, factor in terms))})
 
 
@@ -250,11 +264,31 @@ def _term_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
     return -len(term[0]), term[0]
 
 
-def _spell(terms: Terms) -> str:
+def compact_text(dim: Dim) -> str:
+    """A spelling for a long sum, with powers and the shared factors in front: `b*n*(3*n**2 + 5)`."""
+    terms = terms_of(dim)
+    if len(terms) > 1 and (shared := _shared_atoms(terms)):
+        rest = {tuple((Counter(monomial) - shared).elements()): factor for monomial, factor in terms.items()}
+        front = "*".join(_factor_texts(tuple(shared.elements()), powers=True))
+        return f"{front}*({_spell(rest, powers=True)})"
+    return _spell(terms, powers=True) if any(len(set(atoms)) < len(atoms) for atoms in terms) else str(dim)
+
+
+def _factor_texts(monomial: Monomial, powers: bool) -> list[str]:
+    texts = []
+    for atom, count in Counter(monomial).items():
+        if powers and count > 1:
+            texts.append(f"{operand_text(from_atom(atom))}**{count}")
+        else:
+            texts += [f"({atom.text})" if atom.kind == "//" else atom.text] * count
+    return texts
+
+
+def _spell(terms: Terms, *, powers: bool = False) -> str:
     text = ""
     for monomial, factor in sorted(terms.items(), key=lambda term: (term[1] < 0, _term_order(term))):
         alone = len(monomial) == 1 and (factor == 1 or (factor == -1 and bool(text)))
-        parts = [atom.text if alone or atom.kind != "//" else f"({atom.text})" for atom in monomial]
+        parts = [monomial[0].text] if alone else _factor_texts(monomial, powers)
         if abs(factor) != 1 or not monomial:
             parts.insert(0, str(abs(factor)))
         if text:

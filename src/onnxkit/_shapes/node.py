@@ -5,12 +5,19 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from onnxkit._shapes.bounds import lowest
-from onnxkit._shapes.dims import Shape
-from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
+from onnxkit._shapes.dims import Shape, substitute
+from onnxkit._shapes.expr import UNKNOWN, Dim, symbol, symbols_of
 from onnxkit._shapes.values import Value
 
 GENERATED_NAME = re.compile(r"\b(?!unk__)[a-z]+__\d+\b")
 """The names that `Symbols.new` gives, which mean nothing outside the run that gave them."""
+PLACEHOLDER = re.compile(r"unk__\d+|^[A-Z].*_dim_\d+$")
+"""What `onnx` and PyTorch call sizes that they cannot work out. PyTorch gives one name to unequal sizes."""
+
+
+def is_made_up(name: str) -> bool:
+    """Whether a program, and not the model's author, chose a dimension's name."""
+    return bool(GENERATED_NAME.search(name) or PLACEHOLDER.search(name))
 
 
 @dataclass
@@ -21,7 +28,9 @@ class Symbols:
     """The names that the inputs use."""
     generated: list[str] = field(default_factory=list)
     seen_as_sizes: set[Dim] = field(default_factory=set)
-    """Expressions that were read from a shape, and so are not negative, though `n - 2` might seem so."""
+    """Expressions that were read from a shape."""
+    naturals: set[Dim] = field(default_factory=set)
+    """Others that the nodes so far show not to be negative, though `n - 2` might seem so."""
     _next: int = 0
 
     def new(self, op_type: str) -> Dim:
@@ -58,7 +67,12 @@ class Node:
 
     def is_natural(self, dim: Dim) -> bool:
         """Whether `dim` is certainly zero or more."""
-        return lowest(dim) >= 0 or dim in self.symbols.seen_as_sizes
+        return lowest(dim) >= 0 or dim in self.symbols.seen_as_sizes or dim in self.symbols.naturals
+
+    def is_positive(self, dim: Dim) -> bool:
+        """Whether `dim` is certainly one or more, so long as no tensor is empty."""
+        from_one = {name: symbol(name) + 1 for name in symbols_of(dim)}
+        return dim in self.symbols.seen_as_sizes or lowest(substitute(dim, from_one)) >= 1
 
     def tolerate(self, complaint: str) -> None:
         """Note that the node breaks the specification in a way that onnxruntime accepts, and go on."""

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
 
-from onnxkit._shapes.dims import maximum, minimum, substitute
-from onnxkit._shapes.expr import MAX_TEXT, Dim, symbol, symbols_of
+from onnxkit._shapes.dims import maximum, minimum, product, substitute
+from onnxkit._shapes.expr import MAX_DEGREE, MAX_TEXT, Dim, symbol, symbols_of
 
 _Binary = Callable[[Dim, Dim], Dim]
 _OPERATORS: dict[type[ast.operator], _Binary] = {
@@ -16,7 +16,14 @@ _OPERATORS: dict[type[ast.operator], _Binary] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
-_FUNCTIONS: dict[str, _Binary] = {"min": minimum, "max": maximum}
+# Those with capitals are SymPy's, which PyTorch writes.
+_FUNCTIONS: dict[str, _Binary] = {
+    "min": minimum,
+    "max": maximum,
+    "Min": minimum,
+    "Max": maximum,
+    "Mod": operator.mod,
+}
 
 
 @lru_cache(maxsize=4096)
@@ -48,6 +55,8 @@ def _build(tree: ast.expr) -> Dim:
             return symbol(name)
         case ast.UnaryOp(ast.USub(), operand):
             return -_build(operand)
+        case ast.BinOp(base, ast.Pow(), ast.Constant(int(exponent))) if exponent <= MAX_DEGREE:
+            return product([_build(base)] * exponent)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
             return _OPERATORS[type(sign)](_build(left), _build(right))
         case ast.Call(ast.Name(name), [_, _, *_] as operands, []) if name in _FUNCTIONS:

@@ -54,14 +54,29 @@ def _less(node: Node, left: Dim, right: Dim) -> Dim:
         return 1
     if at_most(right, left) or (at_most(right, 0) and node.is_natural(left)):
         return 0
-    return UNKNOWN
+    return minimum(maximum(right - left, 0), 1)
 
 
 def _equal(node: Node, left: Dim, right: Dim) -> Dim:
     if left == right and left is not UNKNOWN:
         return 1
-    unequal = differ(left, right) or 1 in (_less(node, left, right), _less(node, right, left))
-    return 0 if unequal else UNKNOWN
+    below, above = _less(node, left, right), _less(node, right, left)
+    return 0 if differ(left, right) or 1 in (below, above) else 1 - below - above
+
+
+def choose(node: Node, flag: Dim, yes: Any, no: Any) -> Any:
+    """What Where does. A flag that depends on sizes is an expression that comes to 0 or 1."""
+    if flag == 1 or yes == no:
+        return yes
+    if flag == 0:
+        return no
+    yes, no = _whole(yes), _whole(no)
+    if UNKNOWN in (flag, yes, no):
+        return UNKNOWN
+    for extreme, (left, right) in ((minimum, (yes, no)), (maximum, (no, yes))):
+        if flag in (_less(node, left, right), 1 - _less(node, right, left)):
+            return extreme(yes, no)
+    return no + flag * (yes - no)
 
 
 def _power(base: Dim, exponent: Dim) -> Dim:
@@ -141,7 +156,9 @@ def transform(op_type: str, element: Any) -> Any:
             return top // bottom
         case "Ceil", Ratio(top, bottom):
             return ceil_div(top, bottom)
-        case (_, Ratio()) | (_, float()) if isinstance(element, Ratio) or not math.isfinite(element):
+        case _, Ratio():
+            return UNKNOWN
+        case _, float() if not math.isfinite(element):
             return UNKNOWN
         case "Floor", float():
             return math.floor(element)
@@ -169,9 +186,10 @@ def transform(op_type: str, element: Any) -> Any:
 def stored(node: Node, element: Any, dtype: int) -> Any:
     """The element as a tensor of one of the `FOLLOWED` types holds it: what Cast does."""
     if dtype == TensorProto.BOOL:
-        return (
-            int(bool(element)) if isinstance(element, int | float) else 1 - _equal(node, _whole(element), 0)
-        )
+        if isinstance(element, int | float):
+            return int(bool(element))
+        flag = _whole(element)
+        return flag if at_most(0, flag) and at_most(flag, 1) else 1 - _equal(node, flag, 0)
     if dtype in FLOATS:
         return _stored_float(element, dtype) if isinstance(element, int | float) else element
     if isinstance(element, Ratio):

@@ -23,7 +23,11 @@ class Subgraph:
 
     def run(self, inputs: Sequence[Value] = (), *, carried: bool = False) -> list[Value]:
         """The outputs for these inputs. Those `carried` round a loop may outgrow their declared shapes."""
+        symbols = self._symbols
+        # What a graph shows of sizes holds only if it runs.
+        known = set(symbols.seen_as_sizes), set(symbols.naturals)
         self.scope = self._infer(inputs, carried)
+        symbols.seen_as_sizes, symbols.naturals = known
         return list(self.scope.outputs)
 
     def repeat(self, inputs: Sequence[Value], *, carried: bool = False) -> list[Value]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from onnxkit._proto import TensorShapeProto, TypeProto
 from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
-from onnxkit._shapes.node import GENERATED_NAME
+from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.values import NOTHING, Value, map_of, optional_of, sequence_of
 
 _NO_NAME = ("", "?")
@@ -87,7 +87,7 @@ def _write_tensor(
         if isinstance(dim, int):
             entry.dim_value = dim
         elif dim is UNKNOWN:
-            if GENERATED_NAME.search(str(name)) or (entry.HasField("dim_value") and entry.dim_value >= 0):
+            if is_made_up(str(name)) or (entry.HasField("dim_value") and entry.dim_value >= 0):
                 entry.ClearField("value")
         elif not (isinstance(name, str) and name not in _NO_NAME and keep_name and keep_name(name)):
             entry.dim_param = str(dim)

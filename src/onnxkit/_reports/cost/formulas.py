@@ -11,7 +11,7 @@ from typing import TypeAlias
 from onnxkit._reports.nodes import TypedNode
 from onnxkit._shapes import UNKNOWN, Dim, Value, product
 from onnxkit._shapes.dims import broadcast_dim
-from onnxkit._shapes.rules.einsum import _label_axes, _parse
+from onnxkit._shapes.rules.einsum import label_axes, parse_equation
 
 Formula: TypeAlias = Callable[[TypedNode], Dim]
 
@@ -60,11 +60,11 @@ def _conv_transpose(node: TypedNode) -> Dim:
 
 def _einsum(node: TypedNode) -> Dim:
     """Operands are contracted from left to right, and a label is summed out after its last use."""
-    terms, result = _parse(node.attribute("equation", ""))
+    terms, result = parse_equation(node.attribute("equation", ""))
     held: dict[str, Dim] = {}
     macs: Dim = 0
     for position, term in enumerate(terms):
-        labelled, batch = _label_axes(term, node.input(position))
+        labelled, batch = label_axes(term, node.input(position))
         # The axes of an ellipsis are labelled from the right, as they broadcast.
         labelled |= {f".{axis}": dim for axis, dim in enumerate(reversed(batch))}
         held |= {label: broadcast_dim(held.get(label, 1), dim) for label, dim in labelled.items()}

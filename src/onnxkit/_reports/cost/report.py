@@ -11,7 +11,7 @@ from onnxkit._reports.cost.memory import MemoryMeter
 from onnxkit._reports.modules import ModulePath, node_modules, node_parameters
 from onnxkit._reports.sizes import input_symbols, require_symbols
 from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._shapes import UNKNOWN, Dim, TypedScope, analyze, read_type, symbols_of, total
+from onnxkit._shapes import UNKNOWN, Dim, TypedScope, analyze, compact_text, read_type, symbols_of, total
 from onnxkit._wire import rows
 
 
@@ -136,7 +136,7 @@ def _formula(macs: Dim, uncounted: int, reported: int) -> str | None:
     """None also when the formula lacks nodes that the number has, and the report does not list."""
     if macs is UNKNOWN or uncounted > reported or (uncounted and macs == 0):
         return None
-    return str(macs)
+    return compact_text(macs)
 
 
 def _modules(run: _Run) -> tuple[ModuleCost, ...]:

@@ -77,10 +77,10 @@ def fused_matmul(
 
 
 @contrib_rule("NhwcConv", "NhwcFusedConv")
-def nhwc_conv(x: Value, w: Value, bias: Value | None = None, **attributes: Any) -> Shape:
+def nhwc_conv(x: Value, w: Value, bias: Value | None = None, *, node: Node, **attributes: Any) -> Shape:
     filters, *kernel, channels = shape_of_min_rank(w, 3, "W")
     weights = Value(w.dtype, (filters, channels, *kernel))
-    return with_channels_last(lambda image: conv(image, weights, bias, **attributes), x)
+    return with_channels_last(lambda image: conv(image, weights, bias, node=node, **attributes), x)
 
 
 @contrib_rule("NhwcMaxPool")

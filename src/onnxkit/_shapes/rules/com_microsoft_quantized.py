@@ -74,11 +74,18 @@ def qlinear_global_average_pool(x: Value, *, channels_last: int = 0) -> Shape:
 
 @contrib_rule("QLinearConv")
 def qlinear_conv(
-    x: Value, x_scale: Value, x_zero_point: Value, w: Value, *, channels_last: int = 0, **attributes: Any
+    x: Value,
+    x_scale: Value,
+    x_zero_point: Value,
+    w: Value,
+    *,
+    channels_last: int = 0,
+    node: Node,
+    **attributes: Any,
 ) -> Shape:
     if channels_last:
-        return with_channels_last(lambda image: conv(image, w, **attributes), x)
-    return conv(x, w, **attributes)
+        return with_channels_last(lambda image: conv(image, w, node=node, **attributes), x)
+    return conv(x, w, node=node, **attributes)
 
 
 @contrib_rule("QGemm")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from onnxkit._shapes.expr import Expr
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
@@ -24,22 +25,31 @@ from onnxkit.errors import InferenceError
 
 
 @rule("Conv")
-def conv(x: Value, w: Value, bias: Value | None = None, *, group: int = 1, **attributes: Any) -> Shape:
+def conv(
+    x: Value, w: Value, bias: Value | None = None, *, group: int = 1, node: Node, **attributes: Any
+) -> Shape:
     (batch, channels, *image), (filters, group_channels, *_), moves = _geometry(x, w, attributes)
     share(filters, group, "the number of filters", "group")
     _require_channels(x, w, channels, group_channels * group)
     (filters,) = match_shape(bias, (filters,), "B")
+    # The window must fit, which simplifies the sizes that an exporter works out for itself.
+    slacks = (move.slack(size) for move, size in zip(moves, image, strict=True) if not move.same)
+    node.symbols.naturals.update(
+        slack for slack in slacks if isinstance(slack, Expr) and slack is not UNKNOWN
+    )
     return batch, filters, *map(Slide.positions, moves, image)
 
 
 @rule("ConvInteger")
-def conv_integer(x: Value, w: Value, **attributes: Any) -> Shape:
-    return conv(x, w, **attributes)
+def conv_integer(x: Value, w: Value, *, node: Node, **attributes: Any) -> Shape:
+    return conv(x, w, node=node, **attributes)
 
 
 @rule("QLinearConv")
-def qlinear_conv(x: Value, x_scale: Value, x_zero_point: Value, w: Value, **attributes: Any) -> Shape:
-    return conv(x, w, **attributes)
+def qlinear_conv(
+    x: Value, x_scale: Value, x_zero_point: Value, w: Value, *, node: Node, **attributes: Any
+) -> Shape:
+    return conv(x, w, node=node, **attributes)
 
 
 @rule("DeformConv")
@@ -51,9 +61,10 @@ def deform_conv(
     mask: Value | None = None,
     *,
     offset_group: int,
+    node: Node,
     **attributes: Any,
 ) -> Shape:
-    batch, filters, *image = conv(x, w, bias, **attributes)
+    batch, filters, *image = conv(x, w, bias, node=node, **attributes)
     taps = at_least(offset_group, 1, "offset_group") * (UNKNOWN if w.dims is None else product(w.dims[2:]))
     match_shape(mask, (batch, taps, *image), "mask")
     batch, _, *image = match_shape(offset, (batch, taps * len(image), *image), "offset")

@@ -25,13 +25,13 @@ _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
 
 @rule("Einsum")
 def einsum(*operands: Value, equation: str, node: Node) -> Shape:
-    terms, result = _parse(equation)
+    terms, result = parse_equation(equation)
     counts = f"{counted(len(terms), 'term')} for {counted(len(operands), 'input')}"
     require(len(terms) == len(operands), f"has {counts} in {quoted(equation)}")
     sizes: dict[str, Dim] = {}
     batches = []
     for term, operand in zip(terms, operands, strict=True):
-        labelled, batch = _label_axes(term, operand)
+        labelled, batch = label_axes(term, operand)
         if _ELLIPSIS in term:
             batches.append(batch)
         for label, dim in labelled.items():
@@ -49,7 +49,7 @@ def einsum(*operands: Value, equation: str, node: Node) -> Shape:
     return (*(sizes[label] for label in before), *middle, *(sizes[label] for label in after))
 
 
-def _parse(equation: str) -> tuple[list[str], str]:
+def parse_equation(equation: str) -> tuple[list[str], str]:
     """The term of each input, and that of the output."""
     text = equation.replace(" ", "")
     require(_EQUATION.fullmatch(text), f'expected an equation such as "ij,jk->ik", found {quoted(equation)}')
@@ -63,7 +63,7 @@ def _parse(equation: str) -> tuple[list[str], str]:
     return left.split(","), result
 
 
-def _label_axes(term: str, operand: Value) -> tuple[dict[str, Dim], Shape]:
+def label_axes(term: str, operand: Value) -> tuple[dict[str, Dim], Shape]:
     """The size of each label of a term, and the axes that its ellipsis stands for."""
     before, ellipsis, after = term.partition(_ELLIPSIS)
     labels = before + after

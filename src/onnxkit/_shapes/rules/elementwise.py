@@ -8,7 +8,6 @@ from onnxkit._proto import TensorProto
 from onnxkit._shapes import scalars
 from onnxkit._shapes.contents import holding, stretch
 from onnxkit._shapes.rules import (
-    UNKNOWN,
     Node,
     Output,
     Shape,
@@ -73,12 +72,7 @@ def variadic(*operands: Value, node: Node) -> Value:
 
 @rule("Where")
 def where(condition: Value, x: Value, y: Value, *, node: Node) -> Value:
-    def choose(flag: Any, yes: Any, no: Any) -> Any:
-        if flag == 1 or yes == no:
-            return yes
-        return no if flag == 0 else UNKNOWN
-
-    return _computed(node, x.dtype, choose, condition, x, y)
+    return _computed(node, x.dtype, partial(scalars.choose, node), condition, x, y)
 
 
 @rule("Clip", since=11)

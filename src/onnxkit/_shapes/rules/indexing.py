@@ -130,11 +130,7 @@ def non_zero(x: Value, *, node: Node) -> Value:
 def compress(x: Value, condition: Value, *, axis: int | None = None, node: Node) -> Shape:
     shape_of_rank(condition, 1, "a condition")
     if axis is None:
-        return (
-            (node.new_symbol(),)
-            if x.dims is None
-            else compress(Value(dims=(x.size,)), condition, axis=0, node=node)
-        )
+        x, axis = Value(dims=(UNKNOWN if x.dims is None else x.size,)), 0
     size = x.shape[normal_axis(axis, x.rank)]
     if condition.constant is None or not isinstance(size, int):
         return with_dim(x.shape, axis, node.new_symbol())

@@ -2,7 +2,7 @@
 
 from onnxkit._proto import TensorProto
 from onnxkit._shapes.contents import holding, select
-from onnxkit._shapes.expr import INT64_MAX
+from onnxkit._shapes.expr import INT64_MAX, Expr, exact_quotient
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
@@ -12,6 +12,7 @@ from onnxkit._shapes.rules import (
     Value,
     differ,
     format_shape,
+    minimum,
     normal_axes,
     normal_axis,
     product,
@@ -55,6 +56,8 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
     # One size that is not given follows from the others, whether it is -1 or is not known.
     missing = [axis for axis, dim in enumerate(wanted) if dim is UNKNOWN]
     missing += [axis for axis, dim in enumerate(wanted) if dim == -1]
+    if not allowzero:
+        _allow_for_zeros(node, x, target, copied, is_whole=not missing)
     if missing:
         *free, last = missing
         for axis in free:
@@ -67,6 +70,30 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
         counts = x.size, product(target)
         require(not all(isinstance(n, int) for n in counts) or not differ(*counts), complaint)
     return _reshaped(x, tuple(target))
+
+
+def _allow_for_zeros(node: Node, x: Value, target: list[Dim], copied: list[int], *, is_whole: bool) -> None:
+    """Correct the computed sizes, such as `n//8`, that may come to the 0 that means "copy"."""
+    if x.dims is None:
+        return
+
+    def may_copy(axis: int, dim: Dim) -> bool:
+        if not isinstance(dim, Expr) or dim is UNKNOWN or axis >= x.rank or dim in x.shape:
+            return False
+        return not node.is_positive(dim) and exact_quotient(x.size, dim) is None
+
+    doubtful = [axis for axis, dim in enumerate(target) if may_copy(axis, dim)]
+    if is_whole and len(doubtful) == 1 and x.size is not UNKNOWN:
+        [axis] = doubtful
+        others = [dim for other, dim in enumerate(target) if other != axis and other not in copied]
+        target[axis] = _remaining_size(x, others, copied, "has sizes that do not fit its input")
+        return
+    windows = {dim // width for dim in x.shape for width in target} if is_whole and doubtful else set()
+    for axis in doubtful:
+        dim = target[axis]
+        if dim not in windows:
+            may_be_rest = -1 not in target and not node.is_natural(dim)
+            target[axis] = UNKNOWN if may_be_rest else dim + x.shape[axis] * (1 - minimum(dim, 1))
 
 
 def _remaining_size(x: Value, others: list[Dim], copied: list[int], complaint: str) -> Dim:

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from fractions import Fraction
 
 from onnxkit._shapes.rules import (
     UNKNOWN,
@@ -20,8 +21,11 @@ from onnxkit._shapes.rules import (
 from onnxkit._shapes.rules.operands import at_least, match_shape, require_choice
 from onnxkit.errors import InferenceError
 
-_EXACT_DENOMINATOR = 64
-"""Runtimes multiply in float32. For halves, quarters and so on up to this, that is exact for real sizes."""
+# Runtimes multiply in float32, which gives the floor of a plain fraction's product for real sizes.
+_MAX_NUMERATOR = 256
+_MAX_DENOMINATOR = 1024
+_ROUNDED_AWAY = 2**-25
+"""A scale may fall short of its fraction by this share, and still round up to a whole product."""
 
 
 @rule("Upsample")
@@ -100,9 +104,11 @@ def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> S
 
 def _scaled(size: Dim, scale: float) -> Dim:
     require(0 < scale < math.inf, f"expected scales above 0, found {scale:g}")
-    top, bottom = scale.as_integer_ratio()
-    if bottom <= _EXACT_DENOMINATOR:
-        return size * top // bottom
+    scale = float(scale)
+    fraction = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
+    is_near = _float32(float(fraction)) == scale and scale >= fraction * (1 - _ROUNDED_AWAY)
+    if scale.is_integer() or (is_near and fraction.numerator <= _MAX_NUMERATOR):
+        return size * fraction.numerator // fraction.denominator
     return math.floor(_float32(size * scale)) if isinstance(size, int) else UNKNOWN
 
 

@@ -66,7 +66,7 @@ def _extent(node: Node, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim
         after = _position(node, size, start, shift=1)
         after = after if after == size else maximum(after, minimum(size, 1))
         first, span = after - 1, after - _position(node, size, end, shift=1)
-    return first, ceil_div(span if span == size else maximum(span, 0), abs(step))
+    return first, ceil_div(span if span == size or node.is_natural(span) else maximum(span, 0), abs(step))
 
 
 def _position(node: Node, size: Dim, index: Dim, shift: int = 0) -> Dim:
@@ -77,8 +77,8 @@ def _position(node: Node, size: Dim, index: Dim, shift: int = 0) -> Dim:
         return 0 if index + shift == 0 else minimum(index + shift, size)
     if _is_natural_given(index, size - 1):  # On an empty axis the sign makes no difference.
         return minimum(maximum(index + shift, 0), size)
-    # A negated size, as in x[-n:], counts from the end: the case of n = 0 is passed over.
-    if node.is_natural(-index):
+    # A negated size, as in x[-n:], counts from the end: the case of an empty tensor is passed over.
+    if node.is_positive(-index):
         return size if index + shift == 0 else maximum(size + index + shift, 0)
     is_negative = minimum(maximum(-index, 0), 1)
     return minimum(maximum(index + shift + size * is_negative, 0), size)
