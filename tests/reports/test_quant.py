@@ -180,3 +180,17 @@ def test_each_contributed_operator_follows_onnxruntime_s_signature():
             assert "zero_point" in (tensor.zero_point or "zero_point"), schema.name
             checked.add(schema.name)
     assert checked >= {"QGemm", "QAttention", "QLinearAdd", "MatMulNBits", "DynamicQuantizeLSTM", "QMoE"}
+
+
+@pytest.mark.parametrize(("scale_shape", "axis"), [((2,), 0), ((2, 8), 2)])
+def test_each_direction_of_an_lstm_has_its_own_scales(scale_shape, axis):
+    model = model_of(
+        """g (float[t, 1, 3] x) => (y) {
+            y = com.microsoft.DynamicQuantizeLSTM<hidden_size=2, direction="bidirectional">
+                (x, w, r, , , , , , scale, zero, scale, zero) }""",
+        w=np.ones((2, 3, 8), np.int8),
+        r=np.ones((2, 2, 8), np.int8),
+        scale=np.ones(scale_shape, np.float32),
+        zero=np.zeros(scale_shape, np.int8),
+    )
+    assert [tensor.axis for tensor in reports.quantization(model).tensors] == [axis, axis]

@@ -86,16 +86,17 @@ class Comparison:
         a, b = matching.a, matching.b
         self.nodes += (_lone_node("removed", a, index) for index in a.unmatched)
         self.nodes += (_lone_node("added", b, index) for index in b.unmatched)
-        old_rows, new_rows = (list(rows(side.body.node, "name", *_NOTES)) for side in (a, b))
+        old_names, new_names = ([name for (name,) in rows(side.body.node, "name")] for side in (a, b))
+        old_notes, new_notes = _notes(a), _notes(b)
         holders = nodes_with_subgraphs(a.body)
         for i, j in sorted(matching.nodes.items()):
-            self.renamed_nodes += old_rows[i][0] != new_rows[j][0]
+            self.renamed_nodes += old_names[i] != new_names[j]
             # Nearly every pair is settled here, without opening either node.
             if (
                 i not in holders
                 and a.operators[i] == b.operators[j]
                 and a.attributes[i] == b.attributes[j]
-                and old_rows[i][1:] == new_rows[j][1:]
+                and old_notes.get(i) == new_notes.get(j)
                 and tuple(map(matching.image, a.flow.reads[i])) == b.flow.reads[j]
                 and tuple(map(matching.image, a.flow.outputs[i])) == b.flow.outputs[j]
             ):
@@ -123,6 +124,10 @@ class Comparison:
             paths = f"{a.path}.node[{i}]", f"{b.path}.node[{j}]"
             self.nodes.append(NodeChange("changed", label_of(old), old.op_type, *paths, tuple(details)))
         self.add_attribute_graphs(matching, old_attributes, new_attributes)
+
+
+def _notes(side: Side) -> dict[int, tuple[Any, ...]]:
+    return {index: notes for index, notes in enumerate(rows(side.body.node, *_NOTES)) if any(notes)}
 
 
 def _edge_changes(matching: Matching, old: NodeProto, new: NodeProto) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -66,12 +66,7 @@ def find_originals(
     """Pairs of a float weight and a quantized one, by their place in the graph, names, or values."""
     search = _Search(plain, dict(floats), packed)
     waiting = dict(weights)
-    methods: list[Callable[[str, Dequantizer], Iterator[str]]] = [
-        search.by_place,
-        search.by_name,
-        search.by_values,
-    ]
-    for candidates in methods:
+    for candidates in search.by_place, search.by_name, search.by_values:
         for name, weight in list(waiting.items()):
             found = next((other for other in candidates(name, weight) if search.fits(other, weight)), None)
             if found is not None:

@@ -15,6 +15,8 @@ class Change:
 
 @dataclass(frozen=True)
 class NodeChange:
+    """A node that was added, removed or changed."""
+
     kind: Literal["added", "removed", "changed"]
     name: str
     """The node's name, or else that of its first output."""
@@ -46,6 +48,8 @@ class TensorChange:
 
 @dataclass(frozen=True)
 class Diff:
+    """The differences of meaning between two models."""
+
     same: bool
     interface: tuple[Change, ...]
     versions: tuple[Change, ...]

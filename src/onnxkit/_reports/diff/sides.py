@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import starmap
 
 from onnxkit._graph import Body, Dataflow, canonical_domain, input_names, output_names
 from onnxkit._reports.quantization import Dequantizer, Link, layout_of, quantized_scopes
@@ -14,6 +15,12 @@ from onnxkit._shapes import TypedScope
 from onnxkit._wire import path_of, rows
 
 _MOST_SOURCES = 64
+
+
+@lru_cache(maxsize=1024)
+def _operator(op_type: str, domain: str, overload: str) -> tuple[str, str, str]:
+    """One tuple for all the nodes of an operator."""
+    return op_type, canonical_domain(domain), overload
 
 
 class Version:
@@ -40,19 +47,15 @@ class Side:
         self.inputs, self.outputs = input_names(body), output_names(body)
         self.constants = constants(body)
         self.defined = {*self.inputs, *self.constants, *self.flow.producer} - {""}
-        self.operators = [
-            (op_type, canonical_domain(domain), overload)
-            for op_type, domain, overload in rows(body.node, "op_type", "domain", "overload")
-        ]
+        self.operators = list(starmap(_operator, rows(body.node, "op_type", "domain", "overload")))
         self.attributes = [key for (key,) in rows(body.node, "attribute")]
         """For each node, a key that is equal only where the attributes are."""
-        self.unmatched = {index: None for index in range(len(self.operators)) if not self._is_weight(index)}
+        self.unmatched = dict.fromkeys(range(len(self.operators)))
         """The nodes that have no partner yet, in order."""
-
-    def _is_weight(self, index: int) -> bool:
-        return self.operators[index][0] == "Constant" and any(
-            name in self.constants for name in self.flow.outputs[index]
-        )
+        for name in self.constants:
+            index = self.flow.producer.get(name)
+            if index is not None and self.operators[index][0] == "Constant":
+                del self.unmatched[index]
 
     def unmatched_producer(self, name: str) -> int | None:
         index = self.flow.producer.get(name)

@@ -117,7 +117,8 @@ def _sparse_are_same(a: Stored, b: Stored) -> bool:
         if is_numeric(a) and is_numeric(b):
             return all(map(_pieces_are_same, *_aligned(a, b)))
         if values_of(a).data_type == TensorProto.STRING:
-            return bool(np.array_equal(*(_dense(stored) for stored in _without_gaps(a, b))))
+            first, second = map(_dense, _without_gaps(a, b))
+            return bool(np.array_equal(first, second))
     except TensorError:
         pass  # A damaged tensor is still the same as its copy.
     return a == b

@@ -89,10 +89,8 @@ def compare_weights(a: Side, old: str, b: Side, new: str) -> TensorChange | None
 
 
 def _loss(plain: Side, name: str, packed: Side, packed_name: str, *, original_first: bool) -> Loss | None:
-    original = plain.constants[name]
-    if not (isinstance(original, TensorProto) and is_float(original)) or is_float(
-        packed.constants[packed_name]
-    ):
+    original, codes = plain.constants[name], packed.constants[packed_name]
+    if not (isinstance(original, TensorProto) and is_float(original)) or is_float(codes):
         return None
     weight = packed.dequantizer(packed_name)
     return None if weight is None else loss_between(original, weight, original_first=original_first)

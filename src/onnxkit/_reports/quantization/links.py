@@ -59,7 +59,6 @@ _OPERANDS = {
     "QLinearWhere": (_Operand(1, 2, 3), _Operand(4, 5, 6), _Operand(None, 7, 8)),
     "DynamicQuantizeMatMul": (_Operand(1, 2, 3, -1),),
     "MatMulIntegerToFloat": (_Operand(0, 2, 4, -2), _Operand(1, 3, 5, -1)),
-    "DynamicQuantizeLSTM": (_Operand(1, 8, 9, -1), _Operand(2, 10, 11, -1)),
     "QAttention": (_Operand(0, 3, 6), _Operand(1, 4, 7, -1)),
     "QEmbedLayerNormalization": tuple(_Operand(tensor, tensor + 6, tensor + 11) for tensor in range(2, 7)),
     "QMoE": (_Operand(2, 3, 11, 1), _Operand(5, 6, 12, 1), _Operand(8, 9, 13, 1)),
@@ -106,6 +105,13 @@ def _gemm(node: TypedNode) -> Iterator[Link]:
         yield _link(node, _Operand(None, 7, 8))
 
 
+def _lstm(node: TypedNode) -> Iterator[Link]:
+    """Each direction has one scale, or one for each of its columns."""
+    for weight, scale in (1, 8), (2, 10):
+        by_direction = len(node.input(scale).dims or ()) == 1
+        yield _link(node, _Operand(weight, scale, scale + 1, 0 if by_direction else -1))
+
+
 def _concat(node: TypedNode) -> Iterator[Link]:
     for first in range(2, len(node.proto.input), 3):
         yield _link(node, _Operand(first, first + 1, first + 2))
@@ -149,6 +155,7 @@ _READERS: dict[str, Callable[[TypedNode], Iterator[Link]]] = {
     "DequantizePacked": _packed,
     "QLinearConv": _conv,
     "QGemm": _gemm,
+    "DynamicQuantizeLSTM": _lstm,
     "QLinearConcat": _concat,
     "MatMulNBits": _n_bits,
     "MatMulBnb4": _bnb4,

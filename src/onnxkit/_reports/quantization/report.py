@@ -45,6 +45,8 @@ class QuantizedTensor:
 
 @dataclass(frozen=True)
 class Quantization:
+    """The quantized tensors of a model."""
+
     tensors: tuple[QuantizedTensor, ...]
 
 
@@ -101,6 +103,7 @@ def describe_link(
     tensor = scope[link.name]
     axis, block_size = layout_of(link, scope)
     scale = "" if link.second_scale else link.scale
+    plain_zero_point = None if link.packed_type else stored.get(link.zero_point)
     return QuantizedTensor(
         name=link.name,
         scale=scale or None,
@@ -111,9 +114,7 @@ def describe_link(
         block_size=block_size or None,
         is_weight=link.name in stored,
         scale_value=_single_number(stored.get(scale), model_path),
-        zero_point_value=None
-        if link.packed_type
-        else _single_number(stored.get(link.zero_point), model_path),
+        zero_point_value=_single_number(plain_zero_point, model_path),
         scale_factors=(link.second_scale, link.scale) if link.second_scale else (),
         source=link.source,
         graph=scope.path,

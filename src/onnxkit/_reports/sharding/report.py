@@ -23,6 +23,8 @@ _MOST_DEVICES = 100_000
 
 @dataclass(frozen=True)
 class DeviceLoad:
+    """What one device holds under one configuration."""
+
     configuration: str
     device: int
     name: str | None
@@ -47,6 +49,8 @@ class ShardedTensor:
 
 @dataclass(frozen=True)
 class Stage:
+    """One pipeline stage of one configuration."""
+
     configuration: str
     stage: int
     nodes: int
@@ -58,6 +62,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Sharding:
+    """How a model is spread over devices, under each of its configurations."""
+
     devices: tuple[DeviceLoad, ...]
     tensors: tuple[ShardedTensor, ...]
     stages: tuple[Stage, ...]
@@ -142,7 +148,8 @@ class Layout:
         view: Mapping[str, WeightKey | None],
     ) -> list[str]:
         """Returns what is wrong with the annotation, to follow the node's name."""
-        faults, devices = [], set()
+        faults = []
+        devices: set[int] = set()
         for spec in annotation.sharding_spec:
             name, value = spec.tensor_name, scope[spec.tensor_name]
             if not name or name not in (*node.input, *node.output):
@@ -152,9 +159,8 @@ class Layout:
             else:
                 shards, weight = shards_of(spec, value), view.get(name)
                 facts = type_name(value.dtype), plain_shape(value.dims), weight is not None
-                self.tensors[ShardedTensor(self.configuration.name, label_of(node), name, *facts, shards)] = (
-                    None
-                )
+                tensor = ShardedTensor(self.configuration.name, label_of(node), name, *facts, shards)
+                self.tensors[tensor] = None
                 devices.update(device for shard in shards for device in shard.devices)
                 if weight is not None and not self.holdings.place(weight, shards):
                     faults.append(f"shards {quoted(name)} along a fused axis whose ranges cannot be listed")

@@ -34,6 +34,8 @@ class AxisSlice:
 
 @dataclass(frozen=True)
 class Shard:
+    """One part of a tensor, and the devices that hold it."""
+
     devices: tuple[int, ...]
     """Each has a copy."""
     slices: tuple[AxisSlice, ...]
