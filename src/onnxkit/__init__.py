@@ -77,14 +77,34 @@ _LAZY = {
     "_operators": ("min_ir_version",),
     "_shapes": ("infer",),
     "_validation": ("check", "Finding"),
-    "_editing": ("convert",),
+    "_editing.convert": ("convert",),
     "_viewer": ("view",),
     "_alias": ("install_as_onnx", "to_onnx", "from_onnx"),
 }
 
 if TYPE_CHECKING:
+    from onnxkit import (  # noqa: F401
+        checker,
+        compose,
+        defs,
+        editing,
+        errors,
+        external_data_helper,
+        helper,
+        inliner,
+        numpy_helper,
+        parser,
+        printer,
+        reports,
+        schema,
+        serialization,
+        shape_inference,
+        shapes,
+        utils,
+        version_converter,
+    )
     from onnxkit._alias import from_onnx, install_as_onnx, to_onnx
-    from onnxkit._editing import convert
+    from onnxkit._editing.convert import convert
     from onnxkit._formats import read_delimited, write_delimited
     from onnxkit._operators import min_ir_version
     from onnxkit._shapes import infer

@@ -6,7 +6,7 @@ import onnxkit
 model = onnxkit.load("model.onnx")
 reveal_type(model.graph.node[0].attribute[0].g.initializer.add().dims[0])
 reveal_type(model.graph.input[0].type.sequence_type.elem_type.denotation)
-reveal_type(onnxkit.TensorProto.FLOAT)
+reveal_type(onnxkit.helper.make_tensor("t", onnxkit.TensorProto.FLOAT, [], [1]).data_type)
 model.graph.name = 3
 model.grpah
 """

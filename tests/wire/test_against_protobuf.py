@@ -179,7 +179,7 @@ def test_random_bytes(root):
             assert observed(message) == observed(expected), data
             assert message.SerializeToString() == data
             assert message == ours.FromString(expected.SerializeToString()), data
-            rewritten = ours(**{})
+            rewritten = ours()
             rewritten.ClearField(theirs.DESCRIPTOR.fields[0].name)
             rewritten.MergeFrom(message)
             assert theirs.FromString(rewritten.SerializeToString()) == expected, data

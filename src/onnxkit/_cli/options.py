@@ -1,6 +1,7 @@
 """The arguments and options that commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,7 +13,7 @@ output_option = click.option("-o", "--output", type=PATH, required=True, help="T
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-class Assignment(click.ParamType):
+class Assignment(click.ParamType):  # type: ignore[type-arg]  # generic only in newer versions of click
     """`KEY=VALUE`, split at the first `=`."""
 
     name = "KEY=VALUE"
@@ -26,8 +27,11 @@ class Assignment(click.ParamType):
         return key, rest
 
 
+_SIZE: Any = click.IntRange(0, 2**63 - 1)
+
+
 def _sizes(ctx: click.Context, param: click.Parameter, pairs: tuple[tuple[str, str], ...]) -> dict[str, int]:
-    return {name: click.IntRange(0, 2**63 - 1).convert(size, param, ctx) for name, size in pairs}
+    return {name: _SIZE(size, param, ctx) for name, size in pairs}
 
 
 dim_option = click.option(

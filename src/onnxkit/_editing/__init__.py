@@ -5,7 +5,3 @@ messages, in place. So a refusal leaves no trace, and a node that the caller hol
 
 Each edit is imported from its own module, so that none pays for what the others need.
 """
-
-from onnxkit._editing.convert import convert
-
-__all__ = ["convert"]

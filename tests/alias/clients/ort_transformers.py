@@ -22,6 +22,7 @@ assert ["batch_size", "sequence_length", 1536] in shapes
 np.testing.assert_allclose(run(inferred, feeds)[0], expected, atol=1e-5)
 
 # At any other level it imports torch.
-optimizer.optimize_model(minilm, "bert", num_heads=12, hidden_size=384, opt_level=0).save_model_to_file("fused.onnx")
+fused = optimizer.optimize_model(minilm, "bert", num_heads=12, hidden_size=384, opt_level=0)
+fused.save_model_to_file("fused.onnx")
 assert operators("fused.onnx").count("Attention") == 6
 np.testing.assert_allclose(run("fused.onnx", feeds)[0], expected, atol=1e-3)
