@@ -92,10 +92,11 @@ class Bench:
         return peak if watch else float(output)
 
     def best_seconds(self, sides: list[tuple[str, str, str]]) -> list[float]:
-        """The sides take turns, so that a busy moment of the machine does not fall on one alone."""
-        sides = [(package, job, self.path(model)) for package, job, model in sides]
-        rounds = [[self.run(*side) for side in sides] for _ in range(self.repeat)]
-        return [min(times) for times in zip(*rounds, strict=True)]
+        """Each side runs several times in a row, so that all but its first find files and memory warm."""
+        return [
+            min(self.run(package, job, self.path(model)) for _ in range(self.repeat))
+            for package, job, model in sides
+        ]
 
     def report(self, row: Row) -> bool:
         rival = row.rival or ("onnx", row.job, row.model)

@@ -86,6 +86,7 @@ cdef class RowIterator:
     cdef Py_ssize_t index
     cdef int count
     cdef FieldInfo* fields[NUMBER_LIMIT]
+    cdef object last_name
 
     def __iter__(self):
         return self
@@ -103,7 +104,7 @@ cdef class RowIterator:
             if field.kind == MESSAGE:
                 value = content_key(message, field)
             else:
-                value = scalar_tuple(message, field) if field.repeated else get_field(message, field)
+                value = scalar_tuple(message, field, self) if field.repeated else get_field(message, field)
             Py_INCREF(value)
             PyTuple_SET_ITEM(row, i, value)
         return row
@@ -119,7 +120,7 @@ def rows(RepeatedMessages messages not None, *field_names):
     return iterator
 
 
-cdef inline tuple scalar_tuple(Message message, FieldInfo* field):
+cdef inline tuple scalar_tuple(Message message, FieldInfo* field, RowIterator iterator):
     open_message(message)
     cdef Cell cell = message.cells[field.index]
     if cell.value:
@@ -132,10 +133,22 @@ cdef inline tuple scalar_tuple(Message message, FieldInfo* field):
     for i in range(count):
         if not next_item(&cursor, &item):
             raise_changed()
-        value = item_object(field, &item)
+        value = shared_name(iterator, &item) if field.kind == STRING else item_object(field, &item)
         Py_INCREF(value)
         PyTuple_SET_ITEM(values, i, value)
     return values
+
+
+cdef inline object shared_name(RowIterator iterator, Record* item):
+    """A node mostly reads the name that the one before defined. One object for both is hashed only once."""
+    cdef Py_ssize_t size
+    cdef const uint8_t* last
+    if iterator.last_name is not None:
+        last = text_bytes(iterator.last_name, &size)
+        if size == <Py_ssize_t>item.value and memcmp(last, item.payload, size) == 0:
+            return iterator.last_name
+    iterator.last_name = text_object(STRING, item.payload, item.value)
+    return iterator.last_name
 
 
 cdef inline object content_key(Message message, FieldInfo* field):
