@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -52,29 +52,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return printable(value)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[str]], *, right: Collection[int] = ()
-) -> None:
-    """Print a table that fits the terminal, or 80 columns. `right` lists the columns of numbers."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False, show_header=any(headers))
-    for index, header in enumerate(headers):
-        numeric = index in right
-        table.add_column(
-            Text(header), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 80)
-    with console.capture() as capture:
-        console.print(table)
-    for line in capture.get().splitlines():
-        click.echo(line.rstrip())
 
 
 @contextmanager

@@ -172,7 +172,8 @@ cdef int put_message(Writer* writer, Message message, int depth) except -1:
     cdef Cell* unknown = unknown_cell(message)
     cdef Cell* cell
     cdef int i
-    put_records(writer, message.info, unknown.start, unknown.size, <Buffer>unknown.value if unknown.size else None, depth)
+    cdef Buffer holder = <Buffer>unknown.value if unknown.size else None
+    put_records(writer, message.info, unknown.start, unknown.size, holder, depth)
     for i in reversed(range(message.info.count)):
         cell = &message.cells[i]
         if cell.value or cell.size or message.present >> i & 1:

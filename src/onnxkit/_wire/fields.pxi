@@ -61,7 +61,8 @@ cdef class Field:
     cdef readonly object enum, message_type
 
     def __cinit__(
-        self, int number, str kind, *, bint repeated=False, bint packed=False, oneof=None, enum=None, target=None
+        self, int number, str kind, *,
+        bint repeated=False, bint packed=False, oneof=None, enum=None, target=None,
     ):
         if not 0 < number < NUMBER_LIMIT:
             raise ValueError(f"field numbers run from 1 to {NUMBER_LIMIT - 1}")

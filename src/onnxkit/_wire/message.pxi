@@ -111,9 +111,11 @@ cdef object construct(object cls, PyObject** arguments, size_t positional, PyObj
     if PyVectorcall_NARGS(positional):
         raise TypeError(f"{cls.__qualname__}() takes its fields as keywords")
     cdef Message message = new_message(class_info(cls))
+    cdef FieldInfo* field
     cdef Py_ssize_t i
     for i in range(len(<tuple>names) if names else 0):
-        initialize_field(message, field_named(message.info, (<tuple>names)[i]), <object>arguments[i], DEPTH_LIMIT)
+        field = field_named(message.info, (<tuple>names)[i])
+        initialize_field(message, field, <object>arguments[i], DEPTH_LIMIT)
     return message
 
 

@@ -10,7 +10,9 @@ cdef inline bint can_reach(ClassInfo* info, Query* query) noexcept:
     return query.classes & (info.bit | info.reaches | UNKNOWN_FIELDS) != 0
 
 
-cdef bint bytes_may_match(ClassInfo* info, const uint8_t* at, Py_ssize_t size, Query* query, int depth) except -1:
+cdef bint bytes_may_match(
+    ClassInfo* info, const uint8_t* at, Py_ssize_t size, Query* query, int depth
+) except -1:
     cdef const uint8_t* end = at + size
     cdef Record record
     cdef FieldInfo* field
@@ -83,6 +85,7 @@ cdef bint has_malformed_text(Message message) except -1:
 
 cdef int collect(Message message, Query* query, list found, int depth) except -1:
     cdef FieldInfo* field
+    cdef Cell* cell
     cdef Repeated items
     cdef Py_ssize_t index
     cdef int i
@@ -94,10 +97,11 @@ cdef int collect(Message message, Query* query, list found, int depth) except -1
         field = message.info.fields[i]
         if field.kind != MESSAGE or not can_reach(field.target, query) or not has_content(message, field):
             continue
+        cell = &message.cells[i]
         if not field.repeated:
-            if message.scattered & field.bit or cell_may_match(field.target, &message.cells[i], message.buffer, query):
+            if message.scattered & field.bit or cell_may_match(field.target, cell, message.buffer, query):
                 collect(child_of(message, field), query, found, depth + 1)
-        elif cell_may_match(message.info, &message.cells[i], message.buffer, query):
+        elif cell_may_match(message.info, cell, message.buffer, query):
             items = list_of(message, field)
             open_list(items)
             for index in range(items.length):

@@ -70,7 +70,7 @@ def adopt_numbers(Repeated numbers not None, data):
     require_numbers(numbers)
     cdef Buffer buffer = buffer_of(data)
     if buffer.size % numbers.field.width:
-        raise ValueError(f"{counted(buffer.size, 'byte')} is not a whole number of {label(numbers.field)} items")
+        raise ValueError(f"the items of {label(numbers.field)} cannot take {counted(buffer.size, 'byte')}")
     if not buffer.size:
         remove_items(numbers, 0, numbers.length)
         return
