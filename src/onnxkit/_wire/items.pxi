@@ -41,10 +41,18 @@ cdef inline object item_at(Repeated items, Py_ssize_t index):
     return number_object(items.field.kind, bits_at(items, index))
 
 
+cdef extern from *:
+    void __builtin_prefetch(const void* address)
+
+
 cdef inline Message message_at(Repeated items, Py_ssize_t index):
-    cdef Cell* cell = cell_at(items, index)
+    # A jump into a long list mostly waits for memory, so this takes the short way and fetches ahead.
+    cdef Cell* cell = cell_at(items, index) if items.dirty else &items.block[index]
     if cell.value:
         return <Message>cell.value
+    __builtin_prefetch(cell.start)
+    __builtin_prefetch(cell.start + (cell.size >> 1))
+    __builtin_prefetch(cell.start + cell.size)
     cdef Message child = message_over(items.field.target, items.buffer, cell.start, cell.size)
     attach(child, items, cell, items.field, False)
     return child

@@ -211,12 +211,17 @@ cdef list all_items(Repeated items):
     cdef Cursor cursor = cursor_over(items.field, items.span.start, items.span.size)
     cdef Record item
     cdef Py_ssize_t i
+    cdef uint64_t last_bits = 0
+    last = None
     prepare_to_read(items)
     for i in range(min(len(values), items.length)):
         if items.items:
             values[i] = item_at(items, i)
         elif next_item(&cursor, &item):
-            values[i] = item_object(items.field, &item)
+            # The numbers of a tree ensemble come in runs, and one object serves a whole run.
+            if last is None or item.value != last_bits or items.field.wire_type != VARINT:
+                last, last_bits = item_object(items.field, &item), item.value
+            values[i] = last
     return values
 
 
