@@ -65,6 +65,17 @@ def test_packed_and_unpacked_numbers_are_both_read():
     assert (tensor.dims, tensor.float_data) == ([2, 3, 4], [1.5])
 
 
+@pytest.mark.parametrize("interruption", [b"", record(1, b"name"), record(8, b"\x07\x07")])
+def test_a_slice_of_a_long_list_has_every_item(interruption):
+    half = onnx.AttributeProto(
+        ints=[5, 5, 300, -1, -1] * 20, floats=[0.5, -0.0] * 40, strings=[b"ab", b"cd"] * 40
+    )
+    first = onnx.AttributeProto(ints=half.ints).SerializeToString()
+    for data in (half.SerializeToString(), first + interruption + half.SerializeToString()):
+        ours, theirs = AttributeProto.FromString(data), onnx.AttributeProto.FromString(data)
+        assert [ours.ints[:], ours.floats[:], ours.strings[:]] == [theirs.ints, theirs.floats, theirs.strings]
+
+
 def test_a_message_that_occurs_twice_is_merged():
     model = ModelProto.FromString(record(7, record(2, b"g")) + b"\x08\x03" + record(7, record(1, b"")))
     assert (model.graph.name, len(model.graph.node)) == ("g", 1)

@@ -206,22 +206,28 @@ cdef inline int prepare_to_read(Repeated items) except -1:
 
 
 cdef list all_items(Repeated items):
-    """`list(items)` without an iterator."""
-    cdef list values = [None] * items.length
-    cdef Cursor cursor = cursor_over(items.field, items.span.start, items.span.size)
-    cdef Record item
-    cdef Py_ssize_t i
+    """`list(items)`, in a loop of its own for the millions of items that a tree ensemble has in a row."""
+    cdef FieldInfo* field = items.field
+    cdef const uint8_t* at = items.span.start
+    cdef const uint8_t* end = at + items.span.size
+    cdef uint32_t tag = field.number << 3 | field.wire_type
+    cdef Py_ssize_t count = items.length, i
     cdef uint64_t last_bits = 0
-    last = None
+    cdef Record item
     prepare_to_read(items)
-    for i in range(min(len(values), items.length)):
-        if items.items:
-            values[i] = item_at(items, i)
-        elif next_item(&cursor, &item):
-            # The numbers of a tree ensemble come in runs, and one object serves a whole run.
-            if last is None or item.value != last_bits or items.field.wire_type != VARINT:
-                last, last_bits = item_object(items.field, &item), item.value
-            values[i] = last
+    if items.items or count <= LONG:
+        return list(items)
+    cdef list values = PyList_New(count)
+    last = None
+    for i in range(count):
+        at = read_record(at, end, &item) if at < end else NULL
+        if not at or item.tag != tag:  # packed, or not all in one place
+            return list(items)
+        # Equal numbers come in runs, and one object serves a whole run.
+        if last is None or item.value != last_bits or field.wire_type != VARINT:
+            last, last_bits = item_object(field, &item), item.value
+        Py_INCREF(last)
+        PyList_SET_ITEM(values, i, last)
     return values
 
 
