@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto
+from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, ModelProto, NodeProto
 from onnxkit._wire import find_all, path_of, rows
 
 Body: TypeAlias = GraphProto | FunctionProto
@@ -27,12 +27,15 @@ def describe_body(body: Body) -> str:
     return "the main graph" if path == "graph" else path
 
 
+def attribute_graphs(attribute: AttributeProto) -> list[GraphProto]:
+    """The graphs in an attribute, whatever type it declares."""
+    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
+
+
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    """The graphs in a node's own attributes, whatever type the attributes declare."""
+    """The graphs in a node's own attributes."""
     for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
+        yield from attribute_graphs(attribute)
 
 
 def nodes_with_subgraphs(body: Body) -> dict[int, NodeProto]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxkit._graph import describe_node, subgraphs
+from onnxkit._graph import attribute_graphs, describe_node, subgraphs
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
-from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, NodeProto
+from onnxkit._proto import FunctionProto, GraphProto, Message, NodeProto
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
 from onnxkit._validation.declarations import check_declaration
@@ -54,10 +54,6 @@ def walk_subgraph(graph: GraphProto, parent: Namespace, holder: int, context: Co
     scope = Namespace(graph, parent, holder)
     walk_graph(graph, scope, context)
     parent.misses += [(holder, miss) for _, miss in scope.misses]
-
-
-def attribute_graphs(attribute: AttributeProto) -> list[GraphProto]:
-    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
 
 
 def _define_inputs(graph: GraphProto, scope: Namespace, context: Context, main: bool) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from onnxkit import _proto
-from onnxkit._graph import canonical_domain, opset_versions, subgraphs
+from onnxkit._graph import attribute_graphs, canonical_domain, opset_versions, subgraphs
 from onnxkit._operators import LATEST_OPSETS
 from onnxkit._storage import StrPath, load_model
 from onnxkit._validation import attributes, bodies, codes, declarations, nodes, tensors
@@ -77,7 +77,7 @@ def check_attribute(
     """Raise `ValidationError` unless the attribute has a name, a type and a sound value of that type."""
     with _verdict(attr, _proto.AttributeProto, ctx) as context:
         attributes.check_attribute(attr, "The node", attr, context, expected=False)
-        for graph in bodies.attribute_graphs(attr):
+        for graph in attribute_graphs(attr):
             _walk_alone(graph, context.nested)
 
 

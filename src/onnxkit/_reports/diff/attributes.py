@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from onnxkit._builders import get_attribute_value, make_attribute
+from onnxkit._graph import attribute_graphs
 from onnxkit._operators import Attribute
 from onnxkit._proto import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 from onnxkit._reports.diff.values import are_same, errors_between, type_text
@@ -18,10 +19,6 @@ _MOST_SHOWN = 8
 
 def by_name(attributes: Iterable[AttributeProto]) -> dict[str, AttributeProto]:
     return {attribute.name: attribute for attribute in attributes}
-
-
-def graphs_of(attribute: AttributeProto) -> list[GraphProto]:
-    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
 
 
 def changed_attributes(
@@ -52,7 +49,7 @@ def _are_same(a: AttributeProto, b: AttributeProto) -> bool:
         all(getattr(a, field) == getattr(b, field) for field in _PLAIN_FIELDS)
         and struct.pack("f", a.f) == struct.pack("f", b.f)
         and bytes(view_numbers(a.floats)) == bytes(view_numbers(b.floats))
-        and len(graphs_of(a)) == len(graphs_of(b))
+        and len(attribute_graphs(a)) == len(attribute_graphs(b))
         and len(first) == len(second)
         and all(map(are_same, first, second))
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, Literal
 
-from onnxkit._graph import nodes_with_subgraphs
+from onnxkit._graph import attribute_graphs, nodes_with_subgraphs
 from onnxkit._operators import Attribute, find_schema
 from onnxkit._proto import AttributeProto, GraphProto, Message, NodeProto, TensorProto
-from onnxkit._reports.diff.attributes import by_name, changed_attributes, graphs_of
+from onnxkit._reports.diff.attributes import by_name, changed_attributes
 from onnxkit._reports.diff.matching import Matching
 from onnxkit._reports.diff.results import Change, NodeChange, TensorChange
 from onnxkit._reports.diff.sides import Side
@@ -64,7 +64,7 @@ class Comparison:
     ) -> None:
         for name, attribute in old.items():
             if name in new:
-                for graphs in zip(graphs_of(attribute), graphs_of(new[name]), strict=False):
+                for graphs in zip(attribute_graphs(attribute), attribute_graphs(new[name]), strict=False):
                     self.add_graphs(outer, *graphs)
 
     def _compare_weights(self, matching: Matching) -> None:
