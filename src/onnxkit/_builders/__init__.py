@@ -13,19 +13,3 @@ from onnxkit._builders.graphs import make_graph, make_model, make_node, make_ops
 from onnxkit._builders.types import make_sequence_type_proto, make_tensor_type_proto, make_tensor_value_info
 from onnxkit._builders.values import make_tensor
 from onnxkit._builders.versions import NEWEST_OPSET
-
-__all__ = [
-    "ATTRIBUTE_FIELDS",
-    "NEWEST_OPSET",
-    "get_attribute_value",
-    "make_attribute",
-    "make_attribute_ref",
-    "make_graph",
-    "make_model",
-    "make_node",
-    "make_opsetid",
-    "make_sequence_type_proto",
-    "make_tensor",
-    "make_tensor_type_proto",
-    "make_tensor_value_info",
-]

@@ -2,5 +2,3 @@
 
 from onnxkit._formats.serializers import ProtoSerializer, registry
 from onnxkit._formats.streams import read_delimited, write_delimited
-
-__all__ = ["ProtoSerializer", "read_delimited", "registry", "write_delimited"]

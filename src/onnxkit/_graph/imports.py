@@ -2,14 +2,10 @@
 
 from typing import TypeAlias
 
+from onnxkit._operators import canonical_domain
 from onnxkit._proto import FunctionProto, ModelProto, NodeProto
 
 FunctionKey: TypeAlias = tuple[str, str, str]
-
-
-def canonical_domain(domain: str) -> str:
-    """The default domain has two spellings."""
-    return "" if domain == "ai.onnx" else domain
 
 
 def opset_versions(importer: ModelProto | FunctionProto) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """What each version of ONNX defines: the operators' schemas, and the IR versions."""
 
-from onnxkit._graph import canonical_domain
 from onnxkit._operators.ir_versions import (
     CONSTANTS_ARE_INPUTS_BELOW,
     Obstacle,
@@ -18,35 +17,10 @@ from onnxkit._operators.registry import (
     PREVIEW_DOMAIN,
     PREVIEW_TRAINING_DOMAIN,
     all_schemas,
+    canonical_domain,
     find_schema,
     operator_names,
     opset_ranges,
     schema_history,
 )
 from onnxkit._operators.schema import UNBOUNDED, Attribute, Parameter, Schema
-
-__all__ = [
-    "CONSTANTS_ARE_INPUTS_BELOW",
-    "LATEST_OPSETS",
-    "ML_DOMAIN",
-    "ONNX_DOMAIN",
-    "PREVIEW_DOMAIN",
-    "PREVIEW_TRAINING_DOMAIN",
-    "UNBOUNDED",
-    "Attribute",
-    "Obstacle",
-    "Parameter",
-    "Schema",
-    "all_schemas",
-    "canonical_domain",
-    "describe_obstacles",
-    "element_ir_version",
-    "field_ir_version",
-    "find_schema",
-    "min_ir_version",
-    "newer_than",
-    "operator_names",
-    "opset_ranges",
-    "schema_history",
-    "set_ir_version",
-]

@@ -9,7 +9,6 @@ from functools import lru_cache
 from itertools import starmap
 
 from onnxkit import _proto
-from onnxkit._graph import all_bodies
 from onnxkit._operators.registry import schema_history
 from onnxkit._proto import (
     IR_VERSION,
@@ -206,7 +205,8 @@ def _element_types(model: ModelProto) -> Iterator[tuple[int, Message]]:
     for cls, name in _TYPE_FIELDS.items():
         for message in find_all(model, cls):
             yield getattr(message, name), message
-    for body in all_bodies(model):
+    bodies: list[GraphProto | FunctionProto] = [*find_all(model, GraphProto), *model.functions]
+    for body in bodies:
         if not any(starmap(_type_attributes, set(rows(body.node, "op_type", "domain")))):
             continue
         for index, operator in enumerate(rows(body.node, "op_type", "domain")):

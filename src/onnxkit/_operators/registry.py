@@ -2,7 +2,6 @@
 
 from functools import cache, lru_cache
 
-from onnxkit._graph import canonical_domain
 from onnxkit._operators import table
 from onnxkit._operators.schema import Schema
 from onnxkit._wording import quoted
@@ -23,6 +22,11 @@ LATEST_OPSETS = {
 """The newest version of each domain that the specification defines."""
 
 _opset_ranges = {domain: (1, latest) for domain, latest in LATEST_OPSETS.items()}
+
+
+def canonical_domain(domain: str) -> str:
+    """The default domain has two spellings."""
+    return "" if domain == "ai.onnx" else domain
 
 
 def opset_ranges() -> dict[str, tuple[int, int]]:

@@ -15,32 +15,3 @@ from onnxkit._shapes.parsing import evaluate, parse_dim
 from onnxkit._shapes.results import Analysis, TypedScope
 from onnxkit._shapes.type_protos import read_type, to_type_proto
 from onnxkit._shapes.values import NOTHING, Value
-
-__all__ = [
-    "NOTHING",
-    "UNKNOWN",
-    "Analysis",
-    "Coverage",
-    "Dim",
-    "Expr",
-    "Fault",
-    "FaultKind",
-    "Loss",
-    "Shape",
-    "TypedScope",
-    "Value",
-    "analyze",
-    "annotate",
-    "compact_text",
-    "evaluate",
-    "format_shape",
-    "infer",
-    "parse_dim",
-    "product",
-    "read_type",
-    "substitute",
-    "symbol",
-    "symbols_of",
-    "to_type_proto",
-    "total",
-]

@@ -3,5 +3,3 @@
 from onnxkit._validation.codes import CODES
 from onnxkit._validation.report import Finding
 from onnxkit._validation.run import check, check_loaded
-
-__all__ = ["CODES", "Finding", "check", "check_loaded"]

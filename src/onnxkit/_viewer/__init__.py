@@ -6,5 +6,3 @@ and differences, `folding` nests it by name scope, `wiring` works out what each 
 """
 
 from onnxkit._viewer.page import Page, view
-
-__all__ = ["Page", "view"]

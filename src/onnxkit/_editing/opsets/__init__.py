@@ -6,5 +6,3 @@ across those versions, and `plan` does so for every node of a body. Only when no
 """
 
 from onnxkit._editing.opsets.conversion import convert_opset
-
-__all__ = ["convert_opset"]

@@ -6,5 +6,3 @@ which it writes itself, and it drops whatever is not base64 from a bytes field w
 
 from onnxkit._formats.protojson.reader import from_text
 from onnxkit._formats.protojson.writer import to_text
-
-__all__ = ["from_text", "to_text"]

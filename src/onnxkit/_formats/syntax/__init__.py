@@ -3,5 +3,3 @@
 from onnxkit._formats.syntax.gaps import clear_annotations
 from onnxkit._formats.syntax.parse_graphs import from_text, parse
 from onnxkit._formats.syntax.print_graphs import to_text
-
-__all__ = ["clear_annotations", "from_text", "parse", "to_text"]

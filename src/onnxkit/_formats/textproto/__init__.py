@@ -6,5 +6,3 @@ memory for a tensor of some megabytes.
 
 from onnxkit._formats.textproto.reader import from_text
 from onnxkit._formats.textproto.writer import to_text
-
-__all__ = ["from_text", "to_text"]

@@ -2,5 +2,3 @@
 
 from onnxkit._reports.cost.counting import MacCounter, ScopeMacs, Uncounted
 from onnxkit._reports.cost.report import Cost, ModuleCost, cost, cost_of
-
-__all__ = ["Cost", "MacCounter", "ModuleCost", "ScopeMacs", "Uncounted", "cost", "cost_of"]

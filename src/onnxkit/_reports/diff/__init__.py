@@ -6,5 +6,3 @@
 
 from onnxkit._reports.diff.report import diff, diff_and_matchings
 from onnxkit._reports.diff.results import Change, Diff, NodeChange, TensorChange
-
-__all__ = ["Change", "Diff", "NodeChange", "TensorChange", "diff", "diff_and_matchings"]

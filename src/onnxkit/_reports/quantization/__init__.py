@@ -12,16 +12,3 @@ from onnxkit._reports.quantization.report import (
     quantized_scopes,
 )
 from onnxkit._reports.quantization.tracing import trace
-
-__all__ = [
-    "Dequantizer",
-    "Link",
-    "Quantization",
-    "QuantizedTensor",
-    "annotate_quantization",
-    "describe_link",
-    "layout_of",
-    "quantization",
-    "quantized_scopes",
-    "trace",
-]

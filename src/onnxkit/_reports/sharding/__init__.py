@@ -5,18 +5,3 @@ from onnxkit._reports.sharding.describing import describe_node_sharding, describ
 from onnxkit._reports.sharding.report import DeviceLoad, ShardedTensor, Sharding, Stage, sharding
 from onnxkit._reports.sharding.slices import AxisSlice, Shard
 from onnxkit._reports.sharding.weights import weight_slice
-
-__all__ = [
-    "AxisSlice",
-    "DeviceLoad",
-    "Shard",
-    "ShardedTensor",
-    "Sharding",
-    "Stage",
-    "annotate_node",
-    "describe_node_sharding",
-    "describe_shard",
-    "devices_text",
-    "sharding",
-    "weight_slice",
-]

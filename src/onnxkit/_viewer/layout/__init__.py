@@ -6,5 +6,3 @@ between two rows. So no wire can meet a box.
 
 from onnxkit._viewer.layout.cells import Cell, Link
 from onnxkit._viewer.layout.routing import lay_out
-
-__all__ = ["Cell", "Link", "lay_out"]

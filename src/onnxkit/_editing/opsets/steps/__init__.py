@@ -1,5 +1,3 @@
 """What changed at each version of each operator, and how a node crosses that change."""
 
 from onnxkit._editing.opsets.steps.table import find_steps
-
-__all__ = ["find_steps"]
