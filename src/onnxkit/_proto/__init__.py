@@ -25,4 +25,39 @@ from onnxkit._proto.models import (
 from onnxkit._proto.tensors import SparseTensorProto, StringStringEntryProto, TensorAnnotation, TensorProto
 from onnxkit._proto.types import TensorShapeProto, TypeProto, ValueInfoProto
 
+__all__ = [
+    "IR_VERSION",
+    "PROTOBUF_LIMIT",
+    "AttributeProto",
+    "DeviceConfigurationProto",
+    "FunctionProto",
+    "GraphProto",
+    "IntIntListEntryProto",
+    "MapProto",
+    "Message",
+    "ModelProto",
+    "NodeDeviceConfigurationProto",
+    "NodeProto",
+    "OperatorProto",
+    "OperatorSetIdProto",
+    "OperatorSetProto",
+    "OperatorStatus",
+    "OptionalProto",
+    "SequenceProto",
+    "ShardedDimProto",
+    "ShardingSpecProto",
+    "SimpleShardedDimProto",
+    "SparseTensorProto",
+    "StringStringEntryProto",
+    "TensorAnnotation",
+    "TensorProto",
+    "TensorShapeProto",
+    "TrainingInfoProto",
+    "TypeProto",
+    "ValueInfoProto",
+    "Version",
+    "describe_class",
+    "require_message",
+]
+
 _wire.link()
