@@ -16,11 +16,15 @@ from onnxkit._operators.registry import (
     ONNX_DOMAIN,
     PREVIEW_DOMAIN,
     PREVIEW_TRAINING_DOMAIN,
+    RUNTIME_DOMAIN,
     all_schemas,
     canonical_domain,
     find_schema,
+    known_schema,
     operator_names,
     opset_ranges,
+    runtime_operator_names,
+    runtime_schema,
     schema_history,
 )
 from onnxkit._operators.schema import UNBOUNDED, Attribute, Parameter, Schema

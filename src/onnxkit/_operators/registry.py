@@ -1,9 +1,15 @@
-"""Finds the schema of an operator, among those of the table and those that users register."""
+"""Finds the schema of an operator: of the specification, of onnxruntime, or one that a user registered.
 
+`tools/generate_schemas.py` writes the two tables. A line is a domain, an operator and the JSON list of
+its versions, each a list of the arguments of `_schema`. Only the lines that a program needs are parsed.
+"""
+
+import json
 from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
 
-from onnxkit._operators import table
-from onnxkit._operators.schema import Schema
+from onnxkit._operators.schema import Attribute, Parameter, Schema, allowed_types
 from onnxkit._wording import quoted
 from onnxkit.errors import SchemaError
 
@@ -11,6 +17,7 @@ ONNX_DOMAIN = ""
 ML_DOMAIN = "ai.onnx.ml"
 PREVIEW_DOMAIN = "ai.onnx.preview"
 PREVIEW_TRAINING_DOMAIN = "ai.onnx.preview.training"
+RUNTIME_DOMAIN = "com.microsoft"
 
 LATEST_OPSETS = {
     ONNX_DOMAIN: 29,
@@ -37,10 +44,30 @@ def opset_ranges() -> dict[str, tuple[int, int]]:
 @lru_cache(maxsize=4096)
 def find_schema(op_type: str, version: int | None = None, domain: str = ONNX_DOMAIN) -> Schema | None:
     """The schema in force at an opset version, by default the newest. It may be `deprecated`."""
-    for schema in reversed(schema_history(op_type, domain)):
-        if version is None or schema.since_version <= version:
-            return schema
-    return None
+    return _in_force(schema_history(op_type, domain), version)
+
+
+@lru_cache(maxsize=4096)
+def runtime_schema(op_type: str, version: int | None = None, domain: str = ONNX_DOMAIN) -> Schema | None:
+    """onnxruntime's own schema, where it has the operator and `find_schema` gives none.
+
+    That is in its own domains, and for a few operators of the default one, such as LayerNormalization
+    below opset 17. The table is of one release, and a later one may add inputs, attributes and types.
+    """
+    if find_schema(op_type, version, domain):
+        return None
+    key = canonical_domain(domain), op_type
+    schema = _in_force(_parse(*key, _table("runtime_schemas.tsv").get(key, "[]"), standard=False), version)
+    return None if schema is None or schema.deprecated else schema
+
+
+def known_schema(op_type: str, version: int | None = None, domain: str = ONNX_DOMAIN) -> Schema | None:
+    """The schema by which to read a node: `find_schema`, or else `runtime_schema`."""
+    return find_schema(op_type, version, domain) or runtime_schema(op_type, version, domain)
+
+
+def runtime_operator_names(domain: str) -> list[str]:
+    return [name for owner, name in _table("runtime_schemas.tsv") if owner == canonical_domain(domain)]
 
 
 def schema_history(op_type: str, domain: str = ONNX_DOMAIN) -> tuple[Schema, ...]:
@@ -48,7 +75,7 @@ def schema_history(op_type: str, domain: str = ONNX_DOMAIN) -> tuple[Schema, ...
     key = canonical_domain(domain), op_type
     entry = _operators().get(key, ())
     if isinstance(entry, str):
-        entry = _operators()[key] = tuple(table.parse_versions(*key, entry))
+        entry = _operators()[key] = _parse(*key, entry, standard=True)
     return entry
 
 
@@ -88,10 +115,75 @@ def describe(op_type: str, version: int | None, domain: str) -> str:
 @cache
 def _operators() -> dict[tuple[str, str], str | tuple[Schema, ...]]:
     """The versions of each (domain, operator): text from the table until they are first asked for."""
-    return dict(table.read_index())
+    return dict(_table("schemas.tsv"))
 
 
 def _set_history(op_type: str, domain: str, schemas: list[Schema]) -> None:
     schemas.sort(key=lambda schema: schema.since_version)
     _operators()[canonical_domain(domain), op_type] = tuple(schemas)
     find_schema.cache_clear()
+    runtime_schema.cache_clear()
+
+
+def _in_force(history: tuple[Schema, ...], version: int | None) -> Schema | None:
+    return next(
+        (item for item in reversed(history) if version is None or item.since_version <= version), None
+    )
+
+
+@cache
+def _table(file_name: str) -> dict[tuple[str, str], str]:
+    """The unparsed versions of each (domain, operator)."""
+    with Path(__file__).with_name(file_name).open(encoding="utf-8") as lines:
+        rows = [line.split("\t", 2) for line in lines]
+    return {(domain, name): versions for domain, name, versions in rows}
+
+
+@lru_cache(maxsize=1024)
+def _parse(domain: str, name: str, versions: str, *, standard: bool) -> tuple[Schema, ...]:
+    return tuple(_schema(domain, name, standard, *facts) for facts in json.loads(versions))
+
+
+def _schema(
+    domain: str,
+    name: str,
+    standard: bool,
+    since: int,
+    inputs: list[list[Any]],
+    outputs: list[list[Any]],
+    attributes: list[list[Any]],
+    types: dict[str, str],
+    flags: dict[str, Any],
+) -> Schema:
+    constraints = {variable: _expand(listed) for variable, listed in types.items()}
+
+    def parameter(name: str, type_str: str, differentiable: bool | None, *arity: Any) -> Parameter:
+        facts = Parameter(name, type_str, allowed_types(type_str, constraints), *arity)
+        return facts._replace(differentiable=differentiable)
+
+    return Schema(
+        name,
+        domain,
+        since,
+        inputs=tuple(parameter(*row) for row in inputs),
+        outputs=tuple(parameter(*row) for row in outputs),
+        attributes={row[0]: _attribute(*row) for row in attributes},
+        constraints=constraints,
+        standard=standard,
+        **flags,
+    )
+
+
+def _attribute(name: str, kind: int, required: bool, default: Any = None) -> Attribute:
+    return Attribute(name, kind, required, tuple(default) if isinstance(default, list) else default)
+
+
+@cache
+def _expand(listed: str) -> tuple[str, ...]:
+    """`tensor(int8|int16);seq(tensor(bool))` is three types."""
+    types = []
+    for group in listed.split(";"):
+        opening, _, elements = group.rstrip(")").rpartition("(")
+        closing = ")" * group.count(")")
+        types += [f"{opening}({element}{closing}" for element in elements.split("|")]
+    return tuple(types)

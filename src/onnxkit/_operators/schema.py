@@ -57,7 +57,7 @@ class Schema:
     constraints: Mapping[str, tuple[str, ...]]
     """The types of each type variable, as the specification lists them."""
     standard: bool = False
-    """True for those of the specification, False for those that users make."""
+    """True for those of the specification, False for those of onnxruntime and of users."""
     deprecated: bool = False
     """The operator was withdrawn at this version, and a node may not use it."""
     experimental: bool = False
