@@ -4,8 +4,15 @@ import copy
 from collections.abc import Iterator
 from itertools import takewhile
 
-from onnxkit._editing.names import FreshNames, value_names
-from onnxkit._graph import Body, all_bodies, canonical_domain, describe_node, initializer_names
+from onnxkit._graph import (
+    Body,
+    FreshNames,
+    all_bodies,
+    canonical_domain,
+    describe_node,
+    initializer_names,
+    value_names,
+)
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto
 from onnxkit._shapes import UNKNOWN, Shape, TypedScope, analyze, format_shape, product, symbols_of
 from onnxkit._shapes.expr import exact_quotient

@@ -4,16 +4,18 @@ import warnings
 from collections.abc import Mapping
 
 from onnxkit._editing.imports import callees
-from onnxkit._editing.names import FreshNames, node_names, value_names
 from onnxkit._editing.substitution import Renames, substitute_everywhere
 from onnxkit._graph import (
+    FreshNames,
     FunctionKey,
     all_bodies,
     callee_key,
     function_key,
     input_names,
     local_functions,
+    node_names,
     output_names,
+    value_names,
 )
 from onnxkit._proto import Message, ModelProto, NodeDeviceConfigurationProto, NodeProto
 from onnxkit._wire import find_all, rows

@@ -7,16 +7,17 @@ from typing import NamedTuple
 from onnxkit._builders import make_node, make_tensor
 from onnxkit._editing.cutting import cut
 from onnxkit._editing.merging import join, sources_of_inputs
-from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed, not_among, require_text
 from onnxkit._editing.substitution import nested_names, substitute
 from onnxkit._graph import (
     Dataflow,
+    FreshNames,
     defined_names,
     initializer_names,
     input_names,
     opset_versions,
     output_names,
+    value_names,
 )
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto
 from onnxkit._wire import find_all, rows

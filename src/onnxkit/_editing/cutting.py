@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from onnxkit._editing.imports import drop_unused_imports
 from onnxkit._editing.lists import drop_named
-from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.pruning import Needed, drop_unused_functions, keep_needed, needed_by
 from onnxkit._editing.refusals import distinct, listed, require_main_values, require_text
 from onnxkit._editing.substitution import nested_names, rename_nested, substitute_in_sharding
-from onnxkit._graph import initializer_names, input_names, output_names
+from onnxkit._graph import FreshNames, initializer_names, input_names, output_names, value_names
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto, require_message
 from onnxkit._shapes import analyze

@@ -11,20 +11,22 @@ from typing import Any, Self
 from onnxkit._builders import make_tensor_value_info
 from onnxkit._editing.index import Index, Use
 from onnxkit._editing.lists import keep_where, reorder
-from onnxkit._editing.names import FreshNames, value_names
-from onnxkit._editing.pruning import forget, training_reads
+from onnxkit._editing.pruning import forget
 from onnxkit._editing.refusals import require_text
 from onnxkit._editing.sorting import running_order
 from onnxkit._editing.substitution import nested_names, rename_nested, substitute
 from onnxkit._graph import (
     Body,
     Dataflow,
+    FreshNames,
     defined_names,
     describe_node,
     initializer_names,
     input_names,
     output_names,
     scopes,
+    training_reads,
+    value_names,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, require_message
@@ -257,7 +259,7 @@ def _outer_names(model: ModelProto, body: Body) -> set[str]:
     while scope.parent:
         outer = scope.parent.body
         names.update(input_names(outer), initializer_names(outer))
-        for node in takewhile(partial(is_not, scope.holder), outer.node):
+        for node in takewhile(partial(is_not, scope.holder and scope.holder.proto), outer.node):
             names.update(node.output)
         scope = scope.parent
     is_training = isinstance(scope.body, GraphProto) and scope.body is not model.graph

@@ -8,20 +8,22 @@ from dataclasses import dataclass, field
 from onnxkit._editing.calls import instantiate
 from onnxkit._editing.imports import set_import
 from onnxkit._editing.lists import keep_where
-from onnxkit._editing.names import FreshNames, node_names, value_names
 from onnxkit._editing.refusals import distinct, listed, not_among
 from onnxkit._editing.substitution import substitute_locally
 from onnxkit._editing.versions import bring_to_opset, changed_operators
 from onnxkit._graph import (
     Body,
+    FreshNames,
     FunctionKey,
     all_bodies,
     callee_key,
     function_key,
     local_functions,
+    node_names,
     opset_versions,
     subgraphs,
     top_bodies,
+    value_names,
 )
 from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto, ValueInfoProto, require_message
 from onnxkit._wire import MAX_DEPTH, find_all

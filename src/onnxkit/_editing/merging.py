@@ -9,18 +9,19 @@ from onnxkit._editing.clashes import settle_clashes
 from onnxkit._editing.faults import refuse_new_faults
 from onnxkit._editing.imports import set_import, used_domains
 from onnxkit._editing.lists import drop_named, keep_where
-from onnxkit._editing.names import FreshNames, value_names
 from onnxkit._editing.refusals import listed, not_among, require_main_values, require_text
 from onnxkit._editing.substitution import substitute_in_model
 from onnxkit._editing.symbols import Symbols
 from onnxkit._editing.versions import bring_to_opset
 from onnxkit._graph import (
+    FreshNames,
     function_key,
     initializer_names,
     input_names,
     local_functions,
     opset_versions,
     output_names,
+    value_names,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message

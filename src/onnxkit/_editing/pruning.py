@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from onnxkit._editing.imports import callees, drop_unused_imports
 from onnxkit._editing.lists import drop_named, keep_indices, keep_named, keep_where
-from onnxkit._editing.names import annotated_names
 from onnxkit._graph import (
     Body,
     Dataflow,
     FunctionKey,
+    annotated_names,
+    bound_names,
     defined_names,
-    free_names,
     function_key,
     initializer_names,
     input_names,
@@ -20,6 +20,7 @@ from onnxkit._graph import (
     nodes_with_subgraphs,
     output_names,
     scopes,
+    training_reads,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, Message, ModelProto, require_message
@@ -51,7 +52,7 @@ def prune(model: ModelProto) -> Pruned:
     functions = drop_unused_functions(model)
     nodes = initializers = 0
     # Inner graphs go first, since a dead node there may be all that reads an outer value.
-    for body, _, _ in reversed(list(scopes(model))):
+    for body in reversed([scope.body for scope in scopes(model)]):
         roots = output_names(body)
         if body is model.graph:
             roots += training_reads(model)
@@ -104,24 +105,6 @@ def forget(body: Body, gone: set[str]) -> None:
     drop_named(body.value_info, gone)
     if isinstance(body, GraphProto):
         keep_where(body.quantization_annotation, lambda entry: gone.isdisjoint(annotated_names(entry)))
-
-
-def bound_names(model: ModelProto) -> list[str]:
-    """The initializers that training sets, and the values that it sets them to."""
-    return [
-        name
-        for training in model.training_info
-        for binding in (*training.initialization_binding, *training.update_binding)
-        for name in (binding.key, binding.value)
-    ]
-
-
-def training_reads(model: ModelProto) -> list[str]:
-    """The names through which training may depend on the main graph."""
-    graphs = [
-        graph for training in model.training_info for graph in (training.initialization, training.algorithm)
-    ]
-    return bound_names(model) + [name for graph in graphs for name in free_names(graph)]
 
 
 def drop_unused_functions(model: ModelProto) -> int:

@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from onnxkit._editing.names import value_names
 from onnxkit._editing.refusals import require_main_values, require_text
 from onnxkit._editing.substitution import Renames, substitute_in_bindings, substitute_locally
-from onnxkit._graph import Body, defined_names, describe_body, scopes
+from onnxkit._graph import Body, defined_names, describe_body, scopes, value_names
 from onnxkit._proto import FunctionProto, ModelProto, require_message
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
@@ -77,7 +76,8 @@ def _namespaces(model: ModelProto, names: Renames) -> dict[int, _Namespace]:
     defined = defined_names(model.graph)
     main = _Namespace(model.graph, None, defined, {old: names[old] for old in names if old in defined})
     namespaces = {id(main.body): main}
-    for body, parent, _ in scopes(model):
+    for scope in scopes(model):
+        body, parent = scope.body, scope.parent
         if body is main.body:
             continue
         # The training graphs read the main graph's values as if they were its subgraphs.

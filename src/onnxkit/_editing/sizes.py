@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 from onnxkit._editing.baked import baked_sizes
 from onnxkit._editing.faults import refuse_new_faults
-from onnxkit._editing.names import value_names
 from onnxkit._editing.refusals import not_among, require_text
 from onnxkit._editing.substitution import nested_names
 from onnxkit._editing.symbols import LARGEST_SIZE, Symbols, sizes_in, write_size
-from onnxkit._graph import Dataflow, all_bodies, nodes_with_subgraphs
+from onnxkit._graph import Dataflow, all_bodies, nodes_with_subgraphs, value_names
 from onnxkit._proto import (
     ModelProto,
     ShardingSpecProto,

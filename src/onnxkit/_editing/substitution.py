@@ -3,8 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias
 
-from onnxkit._editing.names import value_names
-from onnxkit._graph import Body, defined_names, nodes_with_subgraphs, scopes, subgraphs
+from onnxkit._graph import Body, defined_names, nodes_with_subgraphs, scopes, subgraphs, value_names
 from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto, TrainingInfoProto
 from onnxkit._wire import Repeated, RepeatedMessages, find_all, rows
 

@@ -1,5 +1,15 @@
-"""Traversal of the messages, which are the only graph: scopes, names, producers and consumers."""
+"""The one way to read a graph. The messages are the only graph; a `Scope` and a `Node` are views of them."""
 
+from onnxkit._graph.bodies import (
+    Body,
+    all_bodies,
+    attribute_graphs,
+    describe_body,
+    nodes_with_subgraphs,
+    subgraphs,
+    top_bodies,
+)
+from onnxkit._graph.constants import Stored, constant_value, initializers, values_of
 from onnxkit._graph.dataflow import Dataflow
 from onnxkit._graph.imports import (
     FunctionKey,
@@ -10,22 +20,20 @@ from onnxkit._graph.imports import (
     opset_versions,
 )
 from onnxkit._graph.names import (
+    FreshNames,
+    annotated_names,
+    bound_names,
     captured_names,
     defined_names,
     describe_node,
     free_names,
     initializer_names,
     input_names,
+    node_names,
     output_names,
+    training_reads,
+    value_names,
 )
-from onnxkit._graph.scopes import (
-    Body,
-    Scope,
-    all_bodies,
-    attribute_graphs,
-    describe_body,
-    nodes_with_subgraphs,
-    scopes,
-    subgraphs,
-    top_bodies,
-)
+from onnxkit._graph.node import Node, Unresolved, attribute_value, bind_attributes
+from onnxkit._graph.order import CycleError, Edges, describe_cycle, knots, shortest_cycle, stable_order
+from onnxkit._graph.scope import Place, Scope, scopes, top_scopes

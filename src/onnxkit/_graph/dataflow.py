@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable
 from functools import cached_property
 
+from onnxkit._graph.bodies import Body, nodes_with_subgraphs
 from onnxkit._graph.names import captured_names
-from onnxkit._graph.scopes import Body, nodes_with_subgraphs
 from onnxkit._wire import rows
 
 
@@ -33,6 +33,18 @@ class Dataflow:
                 consumers.setdefault(name, []).append(index)
         consumers.pop("", None)
         return consumers
+
+    @cached_property
+    def is_sorted(self) -> bool:
+        """Whether every node comes after those whose values it reads."""
+        producer = self.producer
+        return all(producer.get(name, -1) < index for index, names in enumerate(self.reads) for name in names)
+
+    @cached_property
+    def needs(self) -> list[list[int]]:
+        """For each node, those whose values it reads."""
+        producer = self.producer
+        return [[producer[name] for name in names if name in producer] for names in self.reads]
 
     def upstream(self, values: Iterable[str], given: Container[str] = ()) -> tuple[set[int], set[str]]:
         """The nodes that `values` depend on when those in `given` are at hand, and all the values met."""

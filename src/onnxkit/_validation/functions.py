@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from onnxkit._graph import attribute_graphs, callee_key, function_key
+from onnxkit._graph import attribute_graphs, callee_key, describe_cycle, function_key, knots, shortest_cycle
 from onnxkit._proto import AttributeProto, FunctionProto, NodeProto
 from onnxkit._validation import codes
 from onnxkit._validation.attributes import check_attribute, referred_attributes
 from onnxkit._validation.bodies import walk_function, walk_graph
 from onnxkit._validation.context import Context
-from onnxkit._validation.cycles import describe_cycle, knots, shortest_cycle
 from onnxkit._validation.imports import check_compatible, read_imports
 from onnxkit._validation.namespace import Namespace
 from onnxkit._validation.report import Report

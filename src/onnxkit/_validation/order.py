@@ -1,8 +1,7 @@
 """Reads of a value that is defined later: a cycle, or else only a wrong order."""
 
-from onnxkit._graph import Dataflow, describe_node
+from onnxkit._graph import Dataflow, describe_cycle, describe_node, knots, shortest_cycle
 from onnxkit._validation import codes
-from onnxkit._validation.cycles import describe_cycle, knots, shortest_cycle
 from onnxkit._validation.namespace import Miss, Namespace
 from onnxkit._validation.report import Report
 from onnxkit._wording import counted, quoted

@@ -7,7 +7,7 @@ from onnxkit._editing.lists import drop_named
 from onnxkit._editing.opsets.plan import Plan
 from onnxkit._editing.opsets.site import Job, Site
 from onnxkit._editing.opsets.writing import write_plan
-from onnxkit._editing.pruning import Needed, keep_needed, needed_by, training_reads
+from onnxkit._editing.pruning import Needed, keep_needed, needed_by
 from onnxkit._graph import (
     Body,
     Dataflow,
@@ -19,6 +19,7 @@ from onnxkit._graph import (
     output_names,
     scopes,
     top_bodies,
+    training_reads,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, LATEST_OPSETS, ONNX_DOMAIN, min_ir_version
 from onnxkit._proto import FunctionProto, ModelProto, require_message

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 
-from onnxkit._editing.pruning import bound_names
-from onnxkit._graph import Body, all_bodies, free_names, input_names
+from onnxkit._graph import Body, all_bodies, bound_names, free_names, input_names
 from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto
 from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, to_type_proto
 from onnxkit._shapes.constants import stored_type

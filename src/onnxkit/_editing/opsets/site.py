@@ -5,18 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from onnxkit._builders import make_tensor
-from onnxkit._editing.names import FreshNames, annotated_names, value_names
 from onnxkit._editing.opsets.facts import Facts
 from onnxkit._editing.opsets.references import References
-from onnxkit._editing.pruning import bound_names
 from onnxkit._graph import (
     Body,
+    FreshNames,
     FunctionKey,
     all_bodies,
+    annotated_names,
+    bound_names,
     initializer_names,
     input_names,
     local_functions,
     output_names,
+    value_names,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto, ValueInfoProto

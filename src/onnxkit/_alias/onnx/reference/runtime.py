@@ -101,9 +101,10 @@ def _fitted(
 
 def _drop_overridden_defaults(model: ModelProto) -> None:
     """onnxruntime refuses a body's input that has an initializer, even where the node always feeds it."""
-    for body, _, holder in scopes(model):
+    for scope in scopes(model):
+        body, holder = scope.body, scope.holder
         if holder and isinstance(body, GraphProto):
-            fed = input_names(body)[: len(holder.input)]
+            fed = input_names(body)[: len(holder.inputs)]
             body.initializer[:] = [tensor for tensor in body.initializer if tensor.name not in fed]
 
 

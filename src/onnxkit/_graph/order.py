@@ -1,4 +1,4 @@
-"""The cycles of a directed graph, for nodes that feed each other and functions that call each other."""
+"""Order and cycles, for nodes that feed each other and for functions that call each other."""
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -8,6 +8,38 @@ Edges: TypeAlias = Sequence[Collection[int]]
 """For each vertex, those that it leads to."""
 
 _MOST_STEPS = 6
+
+
+class CycleError(Exception):
+    """There is no order. Each of `vertices` needs the next, and the last needs the first."""
+
+    def __init__(self, vertices: list[int]) -> None:
+        self.vertices = vertices
+
+
+def stable_order(needs: Edges) -> list[int]:
+    """The vertices, each after those that it needs.
+
+    One moves only if it comes too late, and then to just before the first that needs it.
+    """
+    placed: dict[int, None] = {}
+    waiting: dict[int, Iterator[int]] = {}  # Each vertex here needs the next one.
+    for first in range(len(needs)):
+        if all(map(placed.__contains__, needs[first])):
+            placed[first] = None
+            continue
+        waiting[first] = iter(sorted(needs[first]))
+        while waiting:
+            vertex = next(reversed(waiting))
+            needed = next((other for other in waiting[vertex] if other not in placed), None)
+            if needed is None:
+                placed[waiting.popitem()[0]] = None
+            elif needed in waiting:
+                chain = list(waiting)
+                raise CycleError(chain[chain.index(needed) :])
+            else:
+                waiting[needed] = iter(sorted(needs[needed]))
+    return list(placed)
 
 
 def knots(edges: Edges) -> Iterator[set[int]]:

@@ -1,24 +1,12 @@
-"""The one traversal: the graphs and function bodies of a model, and how they nest."""
+"""Where a model keeps its graphs and function bodies."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, ModelProto, NodeProto
 from onnxkit._wire import find_all, path_of, rows
 
 Body: TypeAlias = GraphProto | FunctionProto
-
-
-class Scope(NamedTuple):
-    """A body, with the node that holds it and the scope whose values it may read."""
-
-    body: Body
-    parent: "Scope | None" = None
-    holder: NodeProto | None = None
-
-    @property
-    def path(self) -> str:
-        return path_of(self.body)
 
 
 def describe_body(body: Body) -> str:
@@ -56,17 +44,6 @@ def top_bodies(model: ModelProto) -> Iterator[Body]:
     for training in model.training_info:
         yield from (getattr(training, name) for name in ("initialization", "algorithm") if name in training)
     yield from model.functions
-
-
-def scopes(root: ModelProto | Body) -> Iterator[Scope]:
-    """Every scope at or below `root`, each before those that it holds."""
-    tops = top_bodies(root) if isinstance(root, ModelProto) else [root]
-    pending = [Scope(body) for body in tops][::-1]
-    while pending:
-        scope = pending.pop()
-        yield scope
-        holders = nodes_with_subgraphs(scope.body).values()
-        pending += [Scope(graph, scope, node) for node in holders for graph in subgraphs(node)][::-1]
 
 
 def all_bodies(root: Message) -> list[Body]:
