@@ -43,3 +43,9 @@ dim_option = click.option(
     callback=_sizes,
     help="Give a symbolic dimension a size. May be repeated.",
 )
+assume_option = click.option(
+    "--assume",
+    metavar="FACT",
+    multiple=True,
+    help="Take a fact about sizes as true, such as 'seq >= 1'. May be repeated.",
+)

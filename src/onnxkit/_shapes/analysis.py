@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ def analyze(
     *,
     model_path: StrPath | None = None,
     sizes: Mapping[str, int] | None = None,
+    assume: Iterable[str] = (),
     use_declared: bool = True,
     as_onnx: bool = False,
     check_types: bool = True,

@@ -36,7 +36,7 @@ class Boundary:
         values = self.scope.values
         for index, name, declared in self._declared("input"):
             if index >= len(given):
-                values.setdefault(name, declared)
+                values.setdefault(name, declared if self.options.use_declared else type_only(declared))
             elif values.outer is None:
                 self._bind_model_input(index, name, given[index])
             elif self.options.use_declared:

@@ -130,7 +130,7 @@ class Engine:
             raise BadSignature(
                 f"passes {counted(len(inputs), 'input')} to a function of {len(function.input)}"
             )
-        key = (identity, id(caller), *inputs, *given, *map(_attribute_key, given.values()))
+        key = (identity, id(caller), *inputs, *given, *map(attribute_key, given.values()))
         if key in self._calls:
             return self._calls[key]
         self._nodes_in_calls += len(function.node) + _NODES_PER_CALL
@@ -151,6 +151,6 @@ class Engine:
         return scope
 
 
-def _attribute_key(attribute: AttributeProto) -> Hashable:
+def attribute_key(attribute: AttributeProto) -> Hashable:
     # The scope of the call keeps a large attribute alive, so its id stays its own.
     return attribute.SerializeToString() if attribute.ByteSize() <= _MAX_ATTRIBUTE_KEY else id(attribute)

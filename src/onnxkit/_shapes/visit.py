@@ -43,6 +43,7 @@ class Visit:
         self.engine, self.scope, self.imports, self.node, self.index = engine, scope, imports, node, index
         self.path = f"{scope.path}.node[{index}]"
         self.reusable = True
+        self.is_open = False  # An attribute refers to one of a call, and there is no call.
         self.attributes: dict[str, AttributeProto] = {}
         self.subgraphs: dict[str, Subgraph] = {}
         for position, attribute in enumerate(node.attribute):
@@ -52,6 +53,7 @@ class Visit:
         name = attribute.name
         if attribute.ref_attr_name:
             self.reusable = False
+            self.is_open |= self.scope.attributes is None
             passed = (self.scope.attributes or {}).get(attribute.ref_attr_name)
             if passed is None:
                 return
@@ -77,7 +79,7 @@ class Visit:
 
     def outputs(self, inputs: Sequence[Value], schema: Schema | None = None) -> list[Value]:
         try:
-            results = self._infer(inputs, schema)
+            results = [] if self.is_open else self._infer(inputs, schema)
         except InferenceError as error:
             self._report(kind_of(error), str(error))
             results = []
