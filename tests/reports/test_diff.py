@@ -114,6 +114,45 @@ def test_numbered_names_that_shift():
     assert node_changes(chain(op_types), chain([*op_types[:3], "Sin", *op_types[3:]])) == [("added", "Sin")]
 
 
+def stack(layers, weight_names=0, seed=0):
+    """Like layers, of which the last makes the output, as an exporter names them."""
+    model = graph_of("")
+    for layer in layers:
+        source = "x" if layer == layers[0] else f"h{layer - 1}"
+        weight, result = f"w{layer + weight_names}", "y" if layer == layers[-1] else f"h{layer}"
+        model.graph.initializer.append(
+            onnxkit.numpy_helper.from_array(normal(2, 2, seed=layer + seed), weight)
+        )
+        model.graph.node.append(
+            helper.make_node("MatMul", [source, weight], [f"p{layer}"], f"/{layer}/MatMul")
+        )
+        model.graph.node.append(helper.make_node("Relu", [f"p{layer}"], [result], f"/{layer}/Relu"))
+    return model
+
+
+@pytest.mark.parametrize(
+    "shorter",
+    [
+        lambda: stack(range(3)),
+        lambda: stack(range(3), weight_names=1),
+        lambda: stack(range(3), weight_names=10, seed=10),
+        lambda: renamed(stack(range(3)))[0],
+        lambda: renamed(stack(range(3), seed=10), weights=False)[0],
+    ],
+)
+def test_the_last_layer_is_dropped_or_appended(shorter):
+    whole, last = stack(range(4)), ["graph.node[6]", "graph.node[7]"]
+    dropped, appended = reports.diff(whole, shorter()), reports.diff(shorter(), whole)
+    assert [(node.kind, node.before) for node in dropped.nodes] == [("removed", path) for path in last]
+    assert [(node.kind, node.after) for node in appended.nodes] == [("added", path) for path in last]
+    assert (dropped.removed_tensors, dropped.added_tensors, dropped.interface) == (("w3",), (), ())
+
+
+def test_the_first_layer_is_dropped():
+    result = reports.diff(stack(range(4)), renamed(stack(range(1, 4)))[0])
+    assert ([node.name for node in result.nodes], result.tensors) == (["/0/MatMul", "/0/Relu"], ())
+
+
 @pytest.mark.parametrize(
     ("b", "detail"),
     [

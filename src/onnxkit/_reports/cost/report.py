@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onnxkit._graph import Dataflow, all_bodies, initializer_names
-from onnxkit._reports.cost.counting import MacCounter, ScopeMacs, Uncounted, is_free
-from onnxkit._reports.cost.memory import MemoryMeter
+from onnxkit._reports.cost.counting import MacCounter, MemoryMeter, ScopeMacs, Uncounted, is_free
 from onnxkit._reports.modules import ModulePath, node_modules, node_parameters
 from onnxkit._reports.sizes import input_symbols, require_symbols
 from onnxkit._reports.sources import Opened, Source, open_source

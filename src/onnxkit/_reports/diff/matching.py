@@ -2,15 +2,119 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
-from itertools import islice
+import math
+from collections import ChainMap, Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from itertools import islice, starmap
 
-from onnxkit._reports.diff.sides import Side
+from onnxkit._graph import Body, Dataflow, canonical_domain, input_names, output_names
+from onnxkit._reports.diff.values import is_numeric
+from onnxkit._reports.pieces import byte_pieces
+from onnxkit._reports.quantization import Dequantizer, Link, layout_of, quantized_scopes
+from onnxkit._reports.sources import Opened
+from onnxkit._reports.stored import Stored, constants, values_of
+from onnxkit._shapes import TypedScope
+from onnxkit._storage import is_external
+from onnxkit._wire import path_of, rows
 
+_MOST_SOURCES = 64
+_FINGERPRINT = 64
+_SMALLEST_WEIGHT = 4
 # How far the search looks past nodes that only the second body has, such as a Quantize and a Dequantize.
 _DETOUR_LENGTH = 3
 _DETOUR_WIDTH = 4
+
+
+@lru_cache(maxsize=1024)
+def _operator(op_type: str, domain: str, overload: str) -> tuple[str, str, str]:
+    """One tuple for all the nodes of an operator."""
+    return op_type, canonical_domain(domain), overload
+
+
+class Version:
+    """One of the two models."""
+
+    def __init__(self, opened: Opened) -> None:
+        self.opened = opened
+
+    @cached_property
+    def quantized(self) -> dict[str, tuple[TypedScope, dict[str, Link]]]:
+        """By the path of the body."""
+        return {path_of(scope.body): (scope, links) for scope, links in quantized_scopes(self.opened).items()}
+
+
+class Side:
+    """A body, indexed. A Constant node is a weight here, and not a node."""
+
+    def __init__(
+        self, version: Version, body: Body, opsets: Mapping[str, int], outer: Side | None = None
+    ) -> None:
+        self.version, self.body, self.opsets, self.outer = version, body, opsets, outer
+        self.path = path_of(body)
+        self.flow = Dataflow(body)
+        self.inputs, self.outputs = input_names(body), output_names(body)
+        self.constants = constants(body)
+        self.defined = {*self.inputs, *self.constants, *self.flow.producer} - {""}
+        self.operators = list(starmap(_operator, rows(body.node, "op_type", "domain", "overload")))
+        self.attributes = [key for (key,) in rows(body.node, "attribute")]
+        """For each node, a key that is equal only where the attributes are."""
+        self.names: list[str] = [name for (name,) in rows(body.node, "name")]
+        self.unmatched = dict.fromkeys(range(len(self.operators)))
+        """The nodes that have no partner yet, in order."""
+        for name in self.constants:
+            index = self.flow.producer.get(name)
+            if index is not None and self.operators[index][0] == "Constant":
+                del self.unmatched[index]
+
+    def unmatched_producer(self, name: str) -> int | None:
+        index = self.flow.producer.get(name)
+        return index if index in self.unmatched else None
+
+    def operands(self, index: int) -> tuple[str | None, ...]:
+        """What a node reads, with None for each constant."""
+        return tuple(None if name in self.constants else name for name in self.flow.reads[index])
+
+    @cached_property
+    def weights(self) -> set[str]:
+        """The constants that are large enough to mark a place. Axes and factors recur all over a graph."""
+        return {name for name, tensor in self.constants.items() if math.prod(tensor.dims) >= _SMALLEST_WEIGHT}
+
+    def fingerprint(self, name: str) -> Hashable:
+        """Tells most constants apart, and reads only the start of each."""
+        tensor = values_of(self.constants[name])
+        is_readable = is_numeric(tensor) and not is_external(tensor)
+        start = bytes(next(byte_pieces(tensor), memoryview(b""))[:_FINGERPRINT]) if is_readable else name
+        return tensor.data_type, tuple(tensor.dims), start
+
+    def owner(self, name: str) -> Side:
+        """The scope that defines a name, or the outermost if none does."""
+        return self if name in self.defined or self.outer is None else self.outer.owner(name)
+
+    def sources(self, name: str) -> list[str]:
+        """A value, and the nearest that it is made from by nodes with no partner."""
+        found = [name]
+        for value in found:
+            side = self.owner(value)
+            index = side.unmatched_producer(value)
+            if index is not None and len(found) < _MOST_SOURCES:
+                found += [
+                    read for read in side.flow.reads[index][:_MOST_SOURCES] if read and read not in found
+                ]
+        return found
+
+    def dequantizer(self, name: str) -> Dequantizer | None:
+        if self.path not in self.version.quantized:
+            return None
+        scope, links = self.version.quantized[self.path]
+        if name not in links:
+            return None
+        return Dequantizer.of(links[name], layout_of(links[name], scope), self._visible_constants)
+
+    @cached_property
+    def _visible_constants(self) -> ChainMap[str, Stored]:
+        outer = ChainMap() if self.outer is None else self.outer._visible_constants
+        return outer.new_child(self.constants)
 
 
 class Matching:
@@ -27,17 +131,23 @@ class Matching:
             self.pair_values(old, new)
 
         # From the surest evidence to the weakest. Exporters number their values, so that after
-        # one insertion a name alone may lead to another node.
+        # one insertion a name alone may lead to another node. The outputs count for less than the
+        # inputs: when the last layer is dropped, another node takes the output's name.
         passes: list[Callable[[], None]] = [
             lambda: self._by_name(self._read_alike),
+            self._by_node_name,
             lambda: self._by_name(self._are_read_alike),
-            lambda: self._from_outputs(self._are_equal),
-            lambda: self._from_inputs(exact=True),
+            lambda: self._by_weights(Side.fingerprint),
+            lambda: self._by_weights(lambda side, name: (name, tuple(side.constants[name].dims))),
+            lambda: self._upstream(self._are_equal),
+            lambda: self._downstream(exact=True, twins=False),
+            lambda: self._upstream(self._are_equal, self.outputs),
+            lambda: self._downstream(exact=True),
             lambda: self._by_name(self._are_one_operator),
-            lambda: self._from_outputs(self._are_one_operator),
-            lambda: self._from_inputs(exact=False),
+            lambda: self._upstream(self._are_one_operator, self.outputs),
+            lambda: self._downstream(exact=False),
             lambda: self._by_name(self._share_an_input),
-            lambda: self._from_outputs(self._share_an_input),
+            lambda: self._upstream(self._share_an_input, self.outputs),
         ]
         for match_more in passes:
             if a.unmatched and b.unmatched:
@@ -82,7 +192,7 @@ class Matching:
         return self._are_one_operator(i, j) and reader is not None and reader == _first_reader(self.b, j)
 
     def _share_an_input(self, i: int, j: int) -> bool:
-        computed = (name for name in self.a.flow.reads[i] if name and name not in self.a.constants)
+        computed = filter(None, self.a.operands(i))
         return not set(self.b.flow.reads[j]).isdisjoint(map(self.image, computed))
 
     def _by_name(self, accept: Callable[[int, int], bool]) -> None:
@@ -93,9 +203,36 @@ class Matching:
                     self._pair_nodes(i, j)
                     break
 
-    def _from_outputs(self, accept: Callable[[int, int], bool]) -> None:
-        """Partners read partners: go upstream from the outputs and from every pair."""
-        pending = deque(self.outputs)
+    def _by_node_name(self) -> None:
+        """Pair the nodes that have one name and one operator, and read computed values of the same names."""
+        a, b = self.a, self.b
+        named = {(b.names[j], b.operators[j], b.operands(j)): j for j in b.unmatched if b.names[j]}
+        for i in list(a.unmatched) if named else ():
+            j = named.pop((a.names[i], a.operators[i], a.operands(i)), None)
+            if j is not None:
+                self._pair_nodes(i, j)
+
+    def _by_weights(self, identify: Callable[[Side, str], Hashable]) -> None:
+        """Pair the nodes that are alone in their bodies in applying one operator to the same weights."""
+
+        def by_key(side: Side) -> dict[Hashable, int | None]:
+            found: dict[Hashable, int | None] = {}
+            for index in side.unmatched:
+                if weights := [
+                    identify(side, name) for name in side.flow.reads[index] if name in side.weights
+                ]:
+                    key = side.operators[index], *weights
+                    found[key] = None if key in found else index
+            return found
+
+        theirs = by_key(self.b)
+        for key, i in by_key(self.a).items():
+            if i is not None and (j := theirs.get(key)) is not None:
+                self._pair_nodes(i, j)
+
+    def _upstream(self, accept: Callable[[int, int], bool], ends: Iterable[tuple[str, str]] = ()) -> None:
+        """Partners read partners: go upstream from `ends` and from every pair."""
+        pending = deque(ends)
         for i, j in self.nodes.items():
             pending += self.slots(i, j)
         while pending:
@@ -110,28 +247,34 @@ class Matching:
         if self._are_one_operator(i, j):
             yield from zip(self.a.flow.reads[i], self.b.flow.reads[j], strict=False)
 
-    def _from_inputs(self, *, exact: bool) -> None:
-        """Go downstream, and pair the nodes that apply one operator to paired values."""
+    def _downstream(self, *, exact: bool, twins: bool = True) -> None:
+        """Go downstream, and pair the nodes that apply one operator to paired values.
+
+        Unless the pass is `exact`, attributes may differ, and it looks past nodes that only one body has.
+        Without `twins`, it leaves the nodes that only their readers can tell apart.
+        """
         a, b = self.a, self.b
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         readers: defaultdict[str | None, deque[int]] = defaultdict(deque)
         for j in b.unmatched:
-            names = tuple(None if name in b.constants else name for name in b.flow.reads[j])
-            waiting[b.operators[j], names, b.attributes[j] if exact else None].append(j)
-            for name in dict.fromkeys(names):
+            waiting[b.operators[j], b.operands(j), b.attributes[j] if exact else None].append(j)
+            for name in dict.fromkeys(b.operands(j)):
                 readers[name].append(j)
+        alike = Counter((a.operators[i], a.operands(i)) for i in a.unmatched if not twins)
 
         # A node that finds no partner may have been removed: its readers then read its input.
         stand_ins: dict[str, str] = {}
         for i in list(a.unmatched):
-            images = {name: stand_ins.get(name) or self.image(name) for name in a.flow.reads[i]}
-            reads = tuple(None if name in a.constants else images[name] for name in a.flow.reads[i])
-            is_placed = all(image is not None or name in a.constants for name, image in images.items())
+            operands = a.operands(i)
+            reads = tuple(
+                None if name is None else stand_ins.get(name) or self.image(name) for name in operands
+            )
             choices = [reads] if exact else self._detours(reads, readers)
             keys = ((a.operators[i], choice, a.attributes[i] if exact else None) for choice in choices)
-            partner = next((j for key in keys for j in self._free(waiting.get(key), 1)), None)
-            if is_placed and partner is not None:
-                self._pair_nodes(i, partner)
+            partners = next(filter(None, (self._free(waiting.get(key), 2) for key in keys)), [])
+            is_clear = twins or len(partners) == alike[a.operators[i], operands] == 1
+            if partners and is_clear and reads.count(None) == operands.count(None):
+                self._pair_nodes(i, partners[0])
             elif not exact and (source := next(filter(None, reads), None)):
                 stand_ins.update(dict.fromkeys(filter(None, a.flow.outputs[i]), source))
 

@@ -1,18 +1,36 @@
-"""The comparison of two whole models."""
+"""The comparison of two models, which tests each pair that matching found."""
 
-from onnxkit._graph import local_functions, opset_versions
-from onnxkit._proto import FunctionProto
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any, Literal
+
+from onnxkit._graph import attribute_graphs, local_functions, nodes_with_subgraphs, opset_versions
+from onnxkit._operators import Attribute, find_schema
+from onnxkit._proto import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    Message,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+)
 from onnxkit._reports.diff import facts
-from onnxkit._reports.diff.attributes import by_name, changed_attributes
-from onnxkit._reports.diff.bodies import Comparison
-from onnxkit._reports.diff.matching import Matching
-from onnxkit._reports.diff.results import Change, Diff
-from onnxkit._reports.diff.sides import Side, Version
-from onnxkit._reports.sources import Source, open_source
+from onnxkit._reports.diff.matching import Matching, Side, Version
+from onnxkit._reports.diff.results import Change, Diff, NodeChange, TensorChange
+from onnxkit._reports.diff.values import by_name, changed_attributes
+from onnxkit._reports.diff.weights import compare_weights, pair_weights
+from onnxkit._reports.nodes import label_of
+from onnxkit._reports.sources import Opened, Source, open_source
+from onnxkit._reports.stored import values_of
 from onnxkit._storage import external_tensors
 from onnxkit._tensors import describe
-from onnxkit._wording import quoted
+from onnxkit._wire import present_fields, rows
+from onnxkit._wording import printable, quoted
 from onnxkit.errors import TensorError
+
+_NOTES = ("doc_string", "metadata_props", "device_configurations")
 
 
 def diff(a: Source, b: Source) -> Diff:
@@ -54,6 +72,17 @@ def diff_and_matchings(a: Source, b: Source) -> tuple[Diff, list[Matching]]:
     return result, found.matchings
 
 
+def match_values(a: ModelProto, b: ModelProto) -> dict[str, str]:
+    """What `b` calls each input and computed value of the main graph of `a`, in the order of its nodes.
+
+    A value with no partner is left out. Partners stand in the same place, and need not be equal.
+    """
+    first, second = (Side(Version(Opened(m, None)), m.graph, opset_versions(m)) for m in (a, b))
+    partners = Matching(first, second, by_name=True).values
+    names = (*first.inputs, *first.flow.producer)
+    return {name: partners[name] for name in names if name in partners}
+
+
 def _open(source: Source) -> Version:
     opened = open_source(source, with_data=True)
     if unloaded := external_tensors(opened.model):
@@ -64,7 +93,7 @@ def _open(source: Source) -> Version:
 
 
 def _compare_functions(
-    found: Comparison, name: str, first: Side, old: FunctionProto, second: Side, new: FunctionProto
+    found: "Comparison", name: str, first: Side, old: FunctionProto, second: Side, new: FunctionProto
 ) -> None:
     a, b = (
         Side(main.version, function, {**main.opsets, **opset_versions(function)})
@@ -75,3 +104,182 @@ def _compare_functions(
     for attribute, before, after in changed_attributes(old_defaults, new_defaults, {}, {}):
         found.interface.append(Change(f"{name}: default of {quoted(attribute)}", before, after))
     found.add_attribute_graphs(matching, old_defaults, new_defaults)
+
+
+@dataclass
+class Comparison:
+    """Collects the differences of pairs of bodies."""
+
+    interface: list[Change] = field(default_factory=list)
+    metadata: list[Change] = field(default_factory=list)
+    nodes: list[NodeChange] = field(default_factory=list)
+    tensors: list[TensorChange] = field(default_factory=list)
+    added_tensors: list[str] = field(default_factory=list)
+    removed_tensors: list[str] = field(default_factory=list)
+    renamed_values: int = 0
+    renamed_nodes: int = 0
+    matchings: list[Matching] = field(default_factory=list)
+
+    def add(self, a: Side, b: Side, outer: Matching | None = None, *, is_main: bool = False) -> Matching:
+        matching = Matching(a, b, outer, by_name=is_main)
+        self.matchings.append(matching)
+        pair_weights(matching)
+        self._compare_weights(matching)
+        self._compare_nodes(matching)
+        for old, new in matching.outputs:
+            if not _is_same_source(matching, old, new):
+                self.interface.append(
+                    Change(f"source of output {quoted(old)}", _source(a, old), _source(b, new))
+                )
+        self.renamed_values += sum(old != new for old, new in matching.values.items())
+        return matching
+
+    def add_graphs(self, outer: Matching, old: GraphProto, new: GraphProto) -> None:
+        """Compare two graphs that can see the values of `outer`."""
+        a, b = (
+            Side(side.version, graph, side.opsets, side) for side, graph in ((outer.a, old), (outer.b, new))
+        )
+        before, after = (f"{len(side.inputs)} in, {len(side.outputs)} out" for side in (a, b))
+        if before != after:
+            self.interface.append(Change(a.path, before, after))
+        self.add(a, b, outer)
+
+    def add_attribute_graphs(
+        self, outer: Matching, old: Mapping[str, AttributeProto], new: Mapping[str, AttributeProto]
+    ) -> None:
+        for name, attribute in old.items():
+            if name in new:
+                for graphs in zip(attribute_graphs(attribute), attribute_graphs(new[name]), strict=False):
+                    self.add_graphs(outer, *graphs)
+
+    def _compare_weights(self, matching: Matching) -> None:
+        a, b = matching.a, matching.b
+        added = dict(b.constants)
+        for old, first in a.constants.items():
+            new = matching.values.get(old) if old else ""
+            if new is None or new not in added:
+                self.removed_tensors.append(old)
+                continue
+            if change := compare_weights(a, old, b, new):
+                self.tensors.append(change)
+            before, after = (_tensor_notes(values_of(tensor)) for tensor in (first, added.pop(new)))
+            if before != after:
+                self.metadata.append(Change(f"notes on {quoted(old)}", before or None, after or None))
+        self.added_tensors += added
+
+    def _compare_nodes(self, matching: Matching) -> None:
+        a, b = matching.a, matching.b
+        self.nodes += (_lone_node("removed", a, index) for index in a.unmatched)
+        self.nodes += (_lone_node("added", b, index) for index in b.unmatched)
+        old_notes, new_notes = _notes(a), _notes(b)
+        holders = nodes_with_subgraphs(a.body)
+        for i, j in sorted(matching.nodes.items()):
+            self.renamed_nodes += a.names[i] != b.names[j]
+            # Nearly every pair is settled here, without opening either node.
+            if (
+                i not in holders
+                and a.operators[i] == b.operators[j]
+                and a.attributes[i] == b.attributes[j]
+                and old_notes.get(i) == new_notes.get(j)
+                and tuple(map(matching.image, a.flow.reads[i])) == b.flow.reads[j]
+                and tuple(map(matching.image, a.flow.outputs[i])) == b.flow.outputs[j]
+            ):
+                continue
+            self._compare_pair(matching, i, j)
+
+    def _compare_pair(self, matching: Matching, i: int, j: int) -> None:
+        a, b = matching.a, matching.b
+        old, new = a.body.node[i], b.body.node[j]
+        old_attributes, new_attributes = by_name(old.attribute), by_name(new.attribute)
+        if a.operators[i] != b.operators[j]:
+            details = [f"operator: {_operator(a, i)} → {_operator(b, j)}"]
+        else:
+            attributes = changed_attributes(old_attributes, new_attributes, _schema(a, i), _schema(b, j))
+            details = [
+                *_edge_changes(matching, old, new),
+                *(f"{printable(name)}: {before} → {after}" for name, before, after in attributes),
+                *(
+                    f"{name} changed"
+                    for name in _NOTES
+                    if _content(getattr(old, name)) != _content(getattr(new, name))
+                ),
+            ]
+        if details:
+            paths = f"{a.path}.node[{i}]", f"{b.path}.node[{j}]"
+            self.nodes.append(NodeChange("changed", label_of(old), old.op_type, *paths, tuple(details)))
+        self.add_attribute_graphs(matching, old_attributes, new_attributes)
+
+
+def _notes(side: Side) -> dict[int, tuple[Any, ...]]:
+    return {index: notes for index, notes in enumerate(rows(side.body.node, *_NOTES)) if any(notes)}
+
+
+def _edge_changes(matching: Matching, old: NodeProto, new: NodeProto) -> Iterator[str]:
+    for position, (first, second) in enumerate(zip_longest(old.input, new.input, fillvalue="")):
+        if not _is_same_source(matching, first, second):
+            yield f"input {position}: {_name(first)} → {_name(second)}"
+    outputs = list(zip_longest(old.output, new.output, fillvalue=""))
+    # A Split cuts as many parts as it has outputs, even if some have no name.
+    is_recut = old.op_type == "Split" and len(old.output) != len(new.output)
+    if is_recut or any(matching.image(first) != second for first, second in outputs):
+        before, after = (", ".join(map(_name, node.output)) for node in (old, new))
+        yield f"outputs: {before} → {after}"
+
+
+def _is_same_source(matching: Matching, old: str, new: str) -> bool:
+    """Whether two values are partners, or differ only by what is reported as added or removed."""
+    if matching.image(old) == new:
+        return True
+    if old == new and _has_no_partner(matching, old):
+        return True
+    return not set(matching.b.sources(new)).isdisjoint(map(matching.image, matching.a.sources(old)))
+
+
+def _has_no_partner(matching: Matching, name: str) -> bool:
+    if name in matching.a.defined:
+        return name not in matching.values
+    return matching.outer is not None and _has_no_partner(matching.outer, name)
+
+
+def _lone_node(kind: Literal["added", "removed"], side: Side, index: int) -> NodeChange:
+    node, path = side.body.node[index], f"{side.path}.node[{index}]"
+    return NodeChange(
+        kind, label_of(node), node.op_type, *((path, None) if kind == "removed" else (None, path))
+    )
+
+
+def _schema(side: Side, index: int) -> Mapping[str, Attribute]:
+    op_type, domain, _ = side.operators[index]
+    schema = find_schema(op_type, side.opsets[domain], domain) if domain in side.opsets else None
+    return schema.attributes if schema else {}
+
+
+def _operator(side: Side, index: int) -> str:
+    op_type, domain, overload = map(printable, side.operators[index])
+    return f"{domain}{'.' if domain else ''}{op_type}{':' if overload else ''}{overload}"
+
+
+def _source(side: Side, name: str) -> str:
+    index = side.flow.producer.get(name)
+    if index is None:
+        return _name(name)
+    return f"{_operator(side, index)} of {', '.join(map(_name, side.flow.reads[index]))}"
+
+
+def _name(name: str) -> str:
+    return quoted(name) if name else "none"
+
+
+def _tensor_notes(tensor: TensorProto) -> str:
+    entries = sorted(
+        f"{quoted(key)}={quoted(value)}" for key, value in rows(tensor.metadata_props, "key", "value")
+    )
+    return " ".join(filter(None, [printable(tensor.doc_string), *entries]))
+
+
+def _content(value: Any) -> Any:
+    """A field as plain data, in which a zero and an absent number are alike, as proto3 writes them."""
+    if isinstance(value, Message):
+        contents = ((field.name, _content(getattr(value, field.name))) for field in present_fields(value))
+        return {name: content for name, content in contents if content}
+    return value if isinstance(value, str | bytes | int) else list(map(_content, value))

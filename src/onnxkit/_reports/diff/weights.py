@@ -1,15 +1,25 @@
-"""Pairs the constants of two bodies whose nodes are paired, and compares them."""
+"""Pairs the constants of two bodies whose nodes are paired, and compares them.
 
+A quantized weight is paired with the float one that it was made from, and compared by its real values.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, product
+from itertools import chain, islice, product
+from typing import NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._reports.diff.matching import Matching
-from onnxkit._reports.diff.originals import Loss, find_originals, is_float, loss_between
+from onnxkit._reports.diff.matching import Matching, Side
 from onnxkit._reports.diff.results import TensorChange
-from onnxkit._reports.diff.sides import Side
-from onnxkit._reports.diff.values import are_same, errors_between, type_text
-from onnxkit._reports.stored import values_of
+from onnxkit._reports.diff.values import Errors, are_same, errors_between, is_numeric, measure, type_text
+from onnxkit._reports.pieces import array_pieces, pieces
+from onnxkit._reports.quantization import Dequantizer
+from onnxkit._reports.stored import Stored, values_of
+from onnxkit._tensors import DTYPES, Array, np, to_array
+from onnxkit._wording import printable
 
 
 def pair_weights(matching: Matching) -> None:
@@ -94,3 +104,120 @@ def _loss(plain: Side, name: str, packed: Side, packed_name: str, *, original_fi
         return None
     weight = packed.dequantizer(packed_name)
     return None if weight is None else loss_between(original, weight, original_first=original_first)
+
+
+# What a quantizer puts around the operator that it rewrites.
+_GLUE = ("DequantizeLinear", "QuantizeLinear", "Cast", "Mul", "Add", "Transpose", "Reshape", "Relu", "Clip")
+_MAX_STEPS = 8
+_SAMPLE = 256
+_CLOSE = 0.5
+"""Unrelated weights are at a relative error of 1.4, and four bits lose about 0.1."""
+
+
+class Loss(NamedTuple):
+    errors: Errors
+    transposed: bool
+
+
+def is_float(stored: Stored) -> bool:
+    if not isinstance(stored, TensorProto) or not is_numeric(stored):
+        return False
+    element = DTYPES[stored.data_type]
+    return element.kind == "float" and element.bits >= 16
+
+
+def loss_between(original: TensorProto, quantized: Dequantizer, *, original_first: bool) -> Loss | None:
+    """None if their shapes do not fit. A square matrix is taken whichever way round is nearer."""
+
+    def errors(transposed: bool, most_pieces: int | None = None) -> Errors:
+        pair = [islice(_elements(original, transposed), most_pieces), islice(quantized.pieces(), most_pieces)]
+        return measure(*(pair if original_first else reversed(pair)))
+
+    ways = _orientations(tuple(original.dims), quantized.shape)
+    if len(ways) > 1:
+        ways.sort(key=lambda transposed: errors(transposed, 1).relative or 0)
+    return Loss(errors(ways[0]), ways[0]) if ways else None
+
+
+def _orientations(original: tuple[int, ...], quantized: tuple[int, ...]) -> list[bool]:
+    """Whether the original is transposed, for each way in which it has the quantized shape."""
+    swapped = (*original[:-2], *reversed(original[-2:]))
+    return [False] * (original == quantized) + [True] * (len(original) > 1 and swapped == quantized)
+
+
+def _elements(tensor: TensorProto, transposed: bool) -> Iterator[Array]:
+    return array_pieces(to_array(tensor).swapaxes(-1, -2)) if transposed else pieces(tensor)
+
+
+def find_originals(
+    plain: Side, floats: dict[str, TensorProto], packed: Side, weights: dict[str, Dequantizer]
+) -> Iterator[tuple[str, str]]:
+    """Pairs of a float weight and a quantized one, by their place in the graph, names, or values."""
+    search = _Search(plain, dict(floats), packed)
+    waiting = dict(weights)
+    for candidates in search.by_place, search.by_name, search.by_values:
+        for name, weight in list(waiting.items()):
+            found = next((other for other in candidates(name, weight) if search.fits(other, weight)), None)
+            if found is not None:
+                del waiting[name], search.floats[found]
+                yield found, name
+
+
+class _Search:
+    def __init__(self, plain: Side, floats: dict[str, TensorProto], packed: Side) -> None:
+        self._plain, self.floats, self._packed = plain, floats, packed
+        self._samples: dict[tuple[int, ...], tuple[list[str], Array]] = {}
+        self._by_size: defaultdict[int, list[str]] = defaultdict(list)
+        for name, tensor in floats.items():
+            self._by_size[math.prod(tensor.dims)].append(name)
+
+    def fits(self, name: str, weight: Dequantizer) -> bool:
+        return name in self.floats and bool(_orientations(tuple(self.floats[name].dims), weight.shape))
+
+    def by_place(self, name: str, weight: Dequantizer) -> Iterator[str]:
+        """Follow the weight through one operator, to a value that the other model has too."""
+        flow, operators_passed = self._packed.flow, 0
+        for _ in range(_MAX_STEPS):
+            index = next(iter(flow.consumers.get(name, ())), None)
+            if index is None:
+                return
+            operators_passed += self._packed.operators[index][0] not in _GLUE
+            name = next(iter(flow.outputs[index]), "")
+            if operators_passed > 1:
+                return
+            if name in self._plain.constants:
+                yield name
+            if name in self._plain.flow.producer:
+                yield from self._plain.flow.reads[self._plain.flow.producer[name]]
+                return
+
+    def by_name(self, name: str, weight: Dequantizer) -> Iterator[str]:
+        """Quantizers add to a name. The longest that is a word of the other model is tried first."""
+        text = printable(name)
+        return (text[:end] for end in range(len(text) - 1, 0, -1) if not text[end].isalnum())
+
+    def by_values(self, name: str, weight: Dequantizer) -> Iterator[str]:
+        if not math.prod(weight.shape):
+            return
+        names, samples = self._samples_like(weight.shape)
+        with np.errstate(all="ignore"):
+            sample = next(weight.pieces())[:_SAMPLE]
+            distances = np.linalg.norm(samples - sample, axis=1)
+            limit = _CLOSE * np.linalg.norm(sample)
+        yield from (names[row] for row in np.argsort(distances, kind="stable") if distances[row] <= limit)
+
+    def _samples_like(self, shape: tuple[int, ...]) -> tuple[list[str], Array]:
+        """The first elements of each float weight, in each way in which it has this shape."""
+        if shape not in self._samples:
+            size = math.prod(shape)
+            ways = [
+                (name, transposed)
+                for name in self._by_size[size]
+                if name in self.floats
+                for transposed in _orientations(tuple(self.floats[name].dims), shape)
+            ]
+            samples = np.empty((len(ways), min(size, _SAMPLE)))
+            for row, (name, transposed) in enumerate(ways):
+                samples[row] = next(_elements(self.floats[name], transposed))[:_SAMPLE]
+            self._samples[shape] = [name for name, _ in ways], samples
+        return self._samples[shape]

@@ -1,24 +1,30 @@
 """What each device holds, under each of a model's device configurations."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from __future__ import annotations
 
-from onnxkit._graph import captured_names, describe_node
-from onnxkit._proto import DeviceConfigurationProto, NodeDeviceConfigurationProto, NodeProto
+import math
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from onnxkit._graph import captured_names, describe_node, input_names
+from onnxkit._proto import DeviceConfigurationProto, NodeDeviceConfigurationProto, NodeProto, TensorProto
 from onnxkit._reports.nodes import label_of
-from onnxkit._reports.sharding.holdings import Holdings, WeightKey, weights_in_view
-from onnxkit._reports.sharding.slices import Shard, shards_of
+from onnxkit._reports.sharding.slices import Region, Shard, covered, region_of, shards_of
 from onnxkit._reports.sizes import input_symbols, require_symbols
 from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._reports.stored import type_name
+from onnxkit._reports.stored import Stored, constants, initializers, type_name, weigh
 from onnxkit._reports.summary import plain_shape
 from onnxkit._shapes import TypedScope, analyze
+from onnxkit._tensors import Array, np, to_array, to_dense
 from onnxkit._validation.devices import spec_fault
 from onnxkit._wire import find_all, rows
-from onnxkit._wording import quoted
+from onnxkit._wording import quoted, suggestion
+from onnxkit.errors import TensorError
 
 _MOST_DEVICES = 100_000
+_MOST_CALLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def sharding(model: Source, dims: Mapping[str, int] | None = None) -> Sharding:
     )
 
 
-def read_layouts(opened: Opened, dims: Mapping[str, int]) -> tuple[dict[str, "Layout"], list[str]]:
+def read_layouts(opened: Opened, dims: Mapping[str, int]) -> tuple[dict[str, Layout], list[str]]:
     """Each configuration by name, and what could not be read."""
     model = opened.model
     require_symbols(dims, input_symbols(model))
@@ -111,14 +117,14 @@ def read_layouts(opened: Opened, dims: Mapping[str, int]) -> tuple[dict[str, "La
             layouts[configuration.name] = Layout(configuration, Holdings(weights))
 
     for scope, view in views:
-        for index, (annotations,) in enumerate(rows(scope.body.node, "device_configurations")):
-            if annotations is not None:
+        for index, (stated,) in enumerate(rows(scope.body.node, "device_configurations")):
+            if stated is not None:
                 problems += _add_node(layouts, scope.body.node[index], scope, view)
     return layouts, problems
 
 
 def _add_node(
-    layouts: Mapping[str, "Layout"], node: NodeProto, scope: TypedScope, view: Mapping[str, WeightKey | None]
+    layouts: Mapping[str, Layout], node: NodeProto, scope: TypedScope, view: Mapping[str, WeightKey | None]
 ) -> Iterator[str]:
     for annotation in node.device_configurations:
         name = annotation.configuration_id
@@ -190,3 +196,115 @@ class Layout:
             yield Stage(
                 self.configuration.name, stage, nodes, size, tuple(sorted(self._stage_devices[stage]))
             )
+
+
+class WeightKey(NamedTuple):
+    graph: str
+    name: str
+    is_initializer: bool
+
+
+View: TypeAlias = ChainMap[str, WeightKey | None]
+"""The weight behind each name that a scope can read."""
+
+
+def weights_in_view(top: TypedScope) -> tuple[dict[WeightKey, Stored], list[tuple[TypedScope, View]]]:
+    """All the weights, and each scope with its view. A function comes once for each call."""
+    weights: dict[WeightKey, Stored] = {}
+    views: list[tuple[TypedScope, View]] = [(top, ChainMap())]
+    for scope, view in views:
+        own = dict(initializers(scope.body))
+        for name, tensor in constants(scope.body).items():
+            view[name] = key = WeightKey(scope.path, name, name in own)
+            weights[key] = tensor
+        for graphs in scope.subgraphs.values():
+            views += (
+                (graph, view.new_child(dict.fromkeys(input_names(graph.body)))) for graph in graphs.values()
+            )
+        for index, function in scope.calls.items() if len(views) < _MOST_CALLS else ():
+            passed = map(view.get, scope.body.node[index].input)
+            views.append((function, ChainMap(dict(zip(input_names(function.body), passed, strict=False)))))
+    return weights, views
+
+
+class Holdings:
+    """Under one configuration."""
+
+    def __init__(self, weights: Mapping[WeightKey, Stored]) -> None:
+        self.weights = weights
+        self.regions: defaultdict[int, dict[WeightKey, set[Region]]] = defaultdict(dict)
+        """By device. A weight has several when nodes cut it in different ways."""
+
+    def place(self, key: WeightKey, shards: Iterable[Shard]) -> bool:
+        """False if the shards do not say which elements they hold."""
+        for shard in shards:
+            region = region_of(shard, self.weights[key].dims)
+            if region is None:
+                return False
+            for device in shard.devices:
+                self.regions[device].setdefault(key, set()).add(region)
+        return True
+
+    def bytes_on(self, device: int) -> int:
+        return sum(self._share(key, regions) for key, regions in self.regions.get(device, {}).items())
+
+    def whole_bytes(self, keys: Iterable[WeightKey]) -> int:
+        return sum(weigh(key.name, self.weights[key]).bytes for key in keys)
+
+    def unplaced_bytes(self) -> int:
+        placed = {key for held in self.regions.values() for key in held}
+        return self.whole_bytes(key for key in self.weights if key.is_initializer and key not in placed)
+
+    def _share(self, key: WeightKey, regions: set[Region]) -> int:
+        """In proportion, which also serves for strings and for sparse tensors."""
+        weight = weigh(key.name, self.weights[key])
+        whole = math.prod(weight.shape)
+        return -(-weight.bytes * covered(regions) // whole) if whole > 0 else 0
+
+
+def weight_slice(model: Source, name: str, device: int, configuration: str | None = None) -> Array:
+    """The part of a weight that a device holds: a read-only view, where the bytes allow it.
+
+    Args:
+        model: A model or its file, which is mapped, so that only the part is ever read.
+        name: An initializer, or the output of a Constant node.
+        device: The device's number in the configuration.
+        configuration: Its name. It may be left out when the model has only one.
+    """
+    layouts, problems = read_layouts(open_source(model, with_data=True), {})
+    holdings = _choose(layouts, configuration).holdings
+    key = next((key for key in holdings.weights if key.name == name), None)
+    if key is None:
+        hint = suggestion(name, (key.name for key in holdings.weights))
+        raise TensorError(f"The model has no weight {quoted(name)}.{hint}")
+    regions = holdings.regions.get(device, {}).get(key, set())
+    if not regions:
+        cause = next((f" {problem}" for problem in problems if quoted(name) in problem), "")
+        raise TensorError(f"No sharding spec puts any of {quoted(name)} on device {device}.{cause}")
+    if len(regions) > 1:
+        raise TensorError(
+            f"Device {device} holds {len(regions)} different slices of {quoted(name)}, not one."
+        )
+    stored = holdings.weights[key]
+    return _cut(to_array(stored) if isinstance(stored, TensorProto) else to_dense(stored), *regions)
+
+
+def _choose(layouts: dict[str, Layout], name: str | None) -> Layout:
+    if name is None and len(layouts) == 1:
+        return next(iter(layouts.values()))
+    if name is None or name not in layouts:
+        wanted = (
+            "Name a device configuration" if name is None else f"There is no configuration {quoted(name)}"
+        )
+        raise TensorError(f"{wanted}. The model has {', '.join(map(quoted, layouts)) or 'none'}.")
+    return layouts[name]
+
+
+def _cut(array: Array, region: Region) -> Array:
+    """Slice first, so that what has to be copied for a fused axis is small."""
+    spans = (slice(ranges[0][0], ranges[-1][1]) if ranges else slice(0) for ranges in region)
+    array = array[(*spans, ...)]
+    for axis, ranges in enumerate(region):
+        if len(ranges) > 1:
+            array = array.take(np.concatenate([np.arange(*span) for span in ranges]) - ranges[0][0], axis)
+    return array
