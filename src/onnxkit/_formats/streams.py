@@ -26,13 +26,14 @@ def write_delimited(file: _File, messages: Iterable[Message]) -> None:
     someone_waits = isinstance(file, io.BufferedIOBase) and not file.seekable()
     for index, message in enumerate(messages):
         chunks = encode_chunks(message)
-        size = sum(chunk.nbytes for chunk in chunks)
+        size = chunks.nbytes
         if size > _MAX_SIZE:
             raise EncodeError(
                 f"Message {index} takes {size:,} bytes, and a stream allows 2 GiB for each. "
                 "Cut large tensors with split_tensor."
             )
-        for chunk in (memoryview(_varint(size)), *chunks):
+        _write_all(file, memoryview(_varint(size)))
+        for chunk in chunks:
             _write_all(file, chunk)
         if someone_waits:
             file.flush()

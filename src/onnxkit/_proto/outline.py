@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onnxkit._wire import Field, Message, present_fields, view_bytes
+from onnxkit._wire import Field, Message, bytes_length, present_fields
 from onnxkit._wording import counted
 
 _TEXT_LIMIT = 80
@@ -56,7 +56,7 @@ def _chosen_parts(message: Message) -> Iterator[str]:
 
 def _brief(message: Message, field: Field[Any], levels: int) -> str:
     if field.kind == "bytes" and not field.repeated:
-        return f"<{len(view_bytes(message, field.name)):,} bytes>"
+        return f"<{bytes_length(message, field.name):,} bytes>"
     value = getattr(message, field.name)
     if field.repeated and (field.kind in ("message", "bytes") or len(value) > _LIST_LIMIT):
         return f"<{counted(len(value), 'item')}>"

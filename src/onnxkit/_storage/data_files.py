@@ -19,7 +19,7 @@ from onnxkit._storage.references import (
     read_reference,
     set_reference,
 )
-from onnxkit._storage.streaming import data_chunks
+from onnxkit._tensors import byte_chunks
 from onnxkit._wire import view_bytes
 from onnxkit.errors import ExternalDataError
 
@@ -53,7 +53,7 @@ class DataFile(NamedTuple):
     def write(self, file: IO[bytes]) -> None:
         for piece in self.pieces:
             file.seek(piece.offset)
-            chunks = data_chunks(piece.tensor) if piece.carried is None else [piece.carried]
+            chunks = byte_chunks(piece.tensor) if piece.carried is None else [piece.carried]
             write_chunks(file, chunks, piece.offset)
         file.truncate(self.size)  # The last tensor may be an empty one, after some padding.
 

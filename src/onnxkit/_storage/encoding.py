@@ -4,7 +4,7 @@ import os
 from typing import IO, Any, TypeAlias, TypeGuard, TypeVar
 
 from onnxkit._proto import Message
-from onnxkit._wire import decode, encode_chunks
+from onnxkit._wire import Encoding, decode, encode_chunks
 from onnxkit.errors import DecodeError
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -52,12 +52,12 @@ def choose_format(format: str | None, name: str | None) -> str:
     return registry.get_format_from_file_extension(suffix) or BINARY
 
 
-def encode(message: Message, format: str) -> list[memoryview]:
+def encode(message: Message, format: str) -> Encoding:
     if format == BINARY:
         return encode_chunks(message)
     from onnxkit._formats import registry
 
-    return [memoryview(registry.get(format).serialize_proto(message))]
+    return Encoding(registry.get(format).serialize_proto(message))
 
 
 def parse(cls: type[_M], data: memoryview | bytes | str, format: str, name: str | None = None) -> _M:

@@ -19,12 +19,13 @@ from onnxkit._storage.references import (
     read_reference,
     set_reference,
 )
-from onnxkit._storage.streaming import data_chunks
 from onnxkit._storage.switchover import needs_bridge, switch
+from onnxkit._tensors import byte_chunks
+from onnxkit._wire import Encoding
 from onnxkit._wording import counted, printable
 
 
-def save_with_data(model: ModelProto, path: str, encode: Callable[[ModelProto], list[memoryview]]) -> None:
+def save_with_data(model: ModelProto, path: str, encode: Callable[[ModelProto], Encoding]) -> None:
     """Save a model that has external tensors. It must be a copy, because the marked ones lose their data."""
     folder = DataFolder.of(path)
     os.stat(os.path.dirname(path) or ".")  # A missing folder is no fault of a tensor's.
@@ -39,7 +40,7 @@ def save_with_data(model: ModelProto, path: str, encode: Callable[[ModelProto], 
                 location = os.path.relpath(paths[target], folder.root) if paths else data_file.location
                 data_file.point_tensors_at(location)
             chunks = encode(model)
-            with drafts.create(path, sum(map(len, chunks))) as file:
+            with drafts.create(path, chunks.nbytes) as file:
                 write_chunks(file, chunks)
             return str(file.name)
 
@@ -88,7 +89,7 @@ def append_tensor(tensor: TensorProto, folder: DataFolder) -> None:
     with open(path, "ab", buffering=0) as file:
         try:
             file.truncate(offset)
-            write_chunks(file, data_chunks(tensor))
+            write_chunks(file, byte_chunks(tensor))
         except BaseException:
             file.truncate(end)
             raise

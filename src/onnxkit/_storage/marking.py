@@ -15,8 +15,8 @@ from onnxkit._storage.references import (
     read_entries,
     set_reference,
 )
-from onnxkit._tensors import byte_size, data_fault
-from onnxkit._wire import find_all, view_bytes
+from onnxkit._tensors import byte_size, data_fault, raw_size
+from onnxkit._wire import find_all
 from onnxkit._wording import printable
 from onnxkit.errors import ExternalDataError
 
@@ -75,7 +75,7 @@ def movable_tensors(model: ModelProto, *, attributes: bool) -> Iterator[tuple[Te
     for tensor in find_all(model, TensorProto) if attributes else initializers(model):
         if tensor.data_type == TensorProto.STRING or not holds_data(tensor):
             continue
-        if view_bytes(tensor, "raw_data") or not data_fault(tensor):
+        if raw_size(tensor) or not data_fault(tensor):
             yield tensor, stored_size(tensor)
 
 
@@ -88,7 +88,7 @@ def initializers(root: Message) -> Iterator[TensorProto]:
 
 
 def stored_size(tensor: TensorProto) -> int:
-    return len(view_bytes(tensor, "raw_data")) or byte_size(tensor)
+    return raw_size(tensor) or byte_size(tensor)
 
 
 class _FileNames:

@@ -5,8 +5,8 @@ import os
 from typing import NamedTuple
 
 from onnxkit._proto import Message, TensorProto
-from onnxkit._tensors import DATA_FIELDS, DTYPES, byte_size, data_fault, describe
-from onnxkit._wire import find_all, present_fields, rows, view_bytes
+from onnxkit._tensors import DATA_FIELDS, DTYPES, byte_size, data_fault, describe, raw_size
+from onnxkit._wire import find_all, present_fields, rows
 from onnxkit._wording import quoted
 from onnxkit.errors import ExternalDataError, TensorError
 
@@ -44,7 +44,7 @@ def holds_data(tensor: TensorProto) -> bool:
     filled = {field.name for field in present_fields(tensor)}.intersection(DATA_FIELDS)
     if filled == {"raw_data"}:
         # Some exporters empty the field instead of clearing it.
-        return len(view_bytes(tensor, "raw_data")) > 0 or 0 in tensor.dims
+        return raw_size(tensor) > 0 or 0 in tensor.dims
     return bool(filled)
 
 

@@ -17,7 +17,7 @@ from onnxkit._storage.encoding import (
 )
 from onnxkit._storage.notices import warn
 from onnxkit._storage.output import write_chunks
-from onnxkit._wire import find_all
+from onnxkit._wire import Encoding, find_all
 from onnxkit._wording import human_size
 from onnxkit.errors import ExternalDataError
 
@@ -96,9 +96,9 @@ def save_marked(model: ModelProto, file: PathOrFile, format: str) -> None:
     _write(file, _encode_model(model, file, format))
 
 
-def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memoryview]:
+def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> Encoding:
     chunks = encode(model, format)
-    size = sum(map(len, chunks))
+    size = chunks.nbytes
     if format == BINARY and size > PROTOBUF_LIMIT:
         warn(
             f"{name_of(file) or 'The model'} takes {human_size(size)}, and onnxruntime cannot open a file "
@@ -107,9 +107,9 @@ def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> list[memo
     return chunks
 
 
-def _write(file: PathOrFile, chunks: list[memoryview]) -> None:
+def _write(file: PathOrFile, chunks: Encoding) -> None:
     if is_path(file):
-        with atomic_write(file, size=sum(map(len, chunks))) as opened:
+        with atomic_write(file, size=chunks.nbytes) as opened:
             write_chunks(opened, chunks)
     else:
         write_chunks(cast("IO[bytes]", file), chunks)

@@ -11,6 +11,7 @@ from onnxkit._tensors.arrays import (
     to_array,
 )
 from onnxkit._tensors.casts import cast_values, saturate_cast, to_float8e8m0
+from onnxkit._tensors.chunks import CHUNK, array_chunks, byte_chunks, element_chunks, sample_elements
 from onnxkit._tensors.containers import (
     from_dict,
     from_list,
@@ -31,7 +32,8 @@ from onnxkit._tensors.dtypes import (
     element_type_of,
 )
 from onnxkit._tensors.late import Array, DType, np
+from onnxkit._tensors.lazy import is_lazy, lazy_tensor, lazy_tensors
 from onnxkit._tensors.packing import unpack
 from onnxkit._tensors.segments import join_segments, split_tensor
-from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count
+from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count, raw_size
 from onnxkit._tensors.sparse import from_dense, to_dense

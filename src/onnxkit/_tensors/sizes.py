@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from onnxkit._proto import TensorProto, describe_class
 from onnxkit._tensors.dtypes import DATA_FIELDS, DTYPES, ElementType, ElementTypeError
-from onnxkit._wire import present_fields, view_bytes
+from onnxkit._wire import bytes_length, present_fields
 from onnxkit._wording import counted, quoted
 from onnxkit.errors import TensorError
 
@@ -46,10 +46,15 @@ def byte_size(tensor: TensorProto) -> int:
     """
     element = DTYPES.get(tensor.data_type)
     if element is None:
-        return len(view_bytes(tensor, "raw_data"))
+        return raw_size(tensor)
     if element.kind == "string":
         return sum(map(len, tensor.string_data))
     return element.byte_size(element_count(tensor))
+
+
+def raw_size(tensor: TensorProto) -> int:
+    """The length of `raw_data`, which is neither read nor computed."""
+    return bytes_length(tensor, "raw_data")
 
 
 def type_of(tensor: TensorProto) -> ElementType:
@@ -73,16 +78,16 @@ def data_fault(tensor: TensorProto) -> str | None:
     except _Fault as fault:
         return str(fault)
 
-    raw_size = len(view_bytes(tensor, "raw_data"))
+    raw = raw_size(tensor)
     filled = [field.name for field in present_fields(tensor) if field.name in DATA_FIELDS]
-    if not raw_size and "raw_data" in filled:
+    if not raw and "raw_data" in filled:
         filled.remove("raw_data")
     if tensor.data_location == TensorProto.EXTERNAL:
         return f"is external, and also has data in {filled[0]}" if filled else None
     if len(filled) > 1:
         return f"has data in more than one field: {' and '.join(filled)}"
-    if raw_size and element.bits:
-        return _length_fault(tensor, "raw_data", raw_size, element.byte_size(count))
+    if raw and element.bits:
+        return _length_fault(tensor, "raw_data", raw, element.byte_size(count))
     if filled and filled != [element.field]:
         return f"has its data in {filled[0]}, but {element.name} belongs in {element.field}"
     held = len(getattr(tensor, element.field))

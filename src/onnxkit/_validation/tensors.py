@@ -2,7 +2,7 @@
 
 from onnxkit._operators import element_ir_version
 from onnxkit._proto import Message, TensorProto
-from onnxkit._tensors import DATA_FIELDS, DTYPES, ElementType, data_fault, describe, element_count
+from onnxkit._tensors import DATA_FIELDS, DTYPES, ElementType, data_fault, describe, element_count, raw_size
 from onnxkit._validation import codes
 from onnxkit._validation.context import Context
 from onnxkit._wire import view_bytes
@@ -78,7 +78,7 @@ def _has_enough_for_onnx(tensor: TensorProto) -> bool:
 
 
 def _length(tensor: TensorProto, field: str) -> int:
-    return len(view_bytes(tensor, field) if field == "raw_data" else getattr(tensor, field))
+    return raw_size(tensor) if field == "raw_data" else len(getattr(tensor, field))
 
 
 def _fewest_entries(element: ElementType, count: int) -> int:

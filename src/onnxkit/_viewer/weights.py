@@ -8,11 +8,18 @@ from onnxkit._reports.stored import Stored, values_of, weigh
 from onnxkit._storage import holds_data, is_external
 from onnxkit._storage.external_reading import fetch
 from onnxkit._storage.folder import DataFolder
-from onnxkit._tensors import DTYPES, Array, array_from_bytes, data_fault, element_count, np, tensor_bytes
+from onnxkit._tensors import (
+    DTYPES,
+    Array,
+    data_fault,
+    element_count,
+    np,
+    sample_elements,
+)
+from onnxkit._wire import adopt_bytes
 from onnxkit._wording import human_size
 from onnxkit.errors import OnnxkitError
 
-_RUNS, _RUN_LENGTH = 16, 4096  # Runs, because each place that is touched costs a read from the disk.
 _BINS = 32
 
 
@@ -62,15 +69,7 @@ def describe_weight(stored: Stored, model_path: str | None) -> dict[str, Any]:
 def _sample(tensor: TensorProto, model_path: str | None) -> Array:
     if model_path and is_external(tensor) and not holds_data(tensor):
         ((_, data),) = fetch([tensor], DataFolder.of(model_path), mapped=True)
-    else:
-        data = tensor_bytes(tensor).cast("B")
-    element, count = DTYPES[tensor.data_type], element_count(tensor)
-    if count > _RUNS * _RUN_LENGTH:
-        # A run starts at a multiple of 8 elements, where every packed type starts a byte.
-        step = element.byte_size((count - _RUN_LENGTH) // (_RUNS - 1) // 8 * 8)
-        length = element.byte_size(_RUN_LENGTH)
-        data = memoryview(b"".join(data[run * step : run * step + length] for run in range(_RUNS)))
-        count = _RUNS * _RUN_LENGTH
-    elements = array_from_bytes(TensorProto(data_type=element.code, dims=[count]), data)
+        tensor = TensorProto(data_type=tensor.data_type, dims=[element_count(tensor)])
+        adopt_bytes(tensor, "raw_data", data)
     with np.errstate(invalid="ignore"):
-        return elements.astype(np.float64)
+        return sample_elements(tensor).astype(np.float64)

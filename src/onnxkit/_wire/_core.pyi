@@ -102,14 +102,36 @@ def decode(cls: type[_M], data: _Bytes) -> _M:
     and `.detail`, the path, offset and cause without the opening words.
     """
 
-def encode_chunks(message: Message) -> list[memoryview]:
-    """The encoding of a message in pieces, with everything large left where it is."""
+class Encoding:
+    """A message as it was when `encode_chunks` was called. It can be gone through any number of times."""
+
+    def __init__(self, data: _Bytes) -> None:
+        """Stand for bytes that are already encoded."""
+    @property
+    def nbytes(self) -> int: ...
+    def __iter__(self) -> Iterator[memoryview]: ...
+
+def encode_chunks(message: Message) -> Encoding:
+    """The encoding in pieces. What is large stays where it is, and deferred bytes wait for their turn."""
 
 def view_bytes(message: Message, field_name: str) -> memoryview:
     """A read-only view of a bytes field, such as `raw_data`. It outlives any change to the message."""
 
 def adopt_bytes(message: Message, field_name: str, data: _Bytes) -> None:
     """Set a bytes field to contiguous `data` without a copy. Nothing may change it afterwards."""
+
+def bytes_length(message: Message, field_name: str) -> int:
+    """The length of a bytes field, which is neither read nor computed."""
+
+def defer_bytes(message: Message, field_name: str, size: int, compute: Callable[[], _Bytes]) -> None:
+    """Set a bytes field to `size` bytes that `compute` gives each time they are read. Copies share it.
+
+    The garbage collector does not see into messages, so `compute` must not refer to the tree that
+    will hold it.
+    """
+
+def is_deferred(message: Message, field_name: str) -> bool:
+    """Whether reading a bytes field would compute it."""
 
 def view_numbers(numbers: Repeated[int] | Repeated[float]) -> memoryview:
     """A read-only, little-endian snapshot of a numeric field, as bytes.
@@ -150,5 +172,5 @@ def rows(messages: RepeatedMessages[Any], *field_names: str) -> Iterator[tuple[A
 
     A repeated scalar field comes as a tuple. A message field, repeated or not, comes as a key:
     `None` when it is absent, else a hashable that is equal only for equal contents. Contents of
-    over 1 KiB get a key that equals no other.
+    over 1 KiB, or with deferred bytes, get a key that equals no other.
     """

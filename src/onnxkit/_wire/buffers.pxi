@@ -98,6 +98,28 @@ cdef Buffer buffer_of(object data):
     return buffer_over(<uint8_t*>raw.buf, raw.len, view.obj if type(view.obj) is Buffer else view)
 
 
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class Deferred:
+    """Bytes of a known length that are computed each time they are read."""
+
+    cdef Py_ssize_t size
+    cdef object compute
+
+
+cdef Buffer resolved(object payload):
+    """The bytes of a `Buffer` or a `Deferred`. This may run any code."""
+    if type(payload) is Buffer:
+        require_unchanged(payload)
+        return <Buffer>payload
+    cdef Deferred deferred = <Deferred>payload
+    cdef Buffer buffer = buffer_of(deferred.compute())
+    if buffer.size != deferred.size:
+        raise ValueError(f"expected {counted(deferred.size, 'computed byte')}, found {buffer.size:,}")
+    return buffer
+
+
 cdef int require_unchanged(object owner) except -1:
     """Refuse to read a mapped file that was rewritten: it would give wrong bytes, or SIGBUS."""
     if type(owner) is not Buffer or (<Buffer>owner).mapping is None:

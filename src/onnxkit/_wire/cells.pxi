@@ -194,6 +194,8 @@ cdef inline object get_field(Message message, FieldInfo* field):
         return child_of(message, field)
     if field.wire_type != DELIMITED:
         return number_object(field.kind, cell.size)
+    if is_deferred_cell(cell):
+        return bytes(resolved(payload_of(message, cell)))
     if cell.value and type(<object>cell.value) is not Buffer:
         return <object>cell.value
     if field.kind == BYTES and cell.size > SHORT_TEXT:
@@ -210,6 +212,28 @@ cdef inline object payload_owner(Message message, Cell* cell):
     if cell.value and (cell.size > SMALL_PAYLOAD or type(<object>cell.value) is Buffer):
         return <object>cell.value
     return message.buffer
+
+
+cdef inline bint is_deferred_cell(Cell* cell) noexcept:
+    return cell.value and type(<object>cell.value) is Deferred
+
+
+cdef object payload_of(Message message, Cell* cell):
+    """A `Buffer` or a `Deferred` for a string or bytes field, which outlives any change to the message."""
+    if is_deferred_cell(cell):
+        return <object>cell.value
+    if cell.size > SMALL_PAYLOAD:
+        return buffer_over(cell.start, cell.size, payload_owner(message, cell))
+    return buffer_of(PyBytes_FromStringAndSize(<char*>cell.start, cell.size))
+
+
+cdef int set_payload(Message message, FieldInfo* field, object payload) except -1:
+    cdef Cell* cell = cell_to_write(message, field)
+    if type(payload) is Deferred:
+        fill_cell(cell, NULL, (<Deferred>payload).size, <PyObject*>payload)
+    else:
+        fill_cell(cell, (<Buffer>payload).start, (<Buffer>payload).size, <PyObject*>payload)
+    return 0
 
 
 cdef Message child_of(Message message, FieldInfo* field):

@@ -2,18 +2,33 @@ cdef inline bint same_bytes(const Cell* a, const Cell* b) noexcept:
     return a.size == b.size and (a.start == b.start or not a.size or memcmp(a.start, b.start, a.size) == 0)
 
 
-cdef bint messages_equal(Message a, Message b, int depth) except -1:
+cdef bint equal(Message a, Message b) except -1:
     """Compare content, whatever its encoding. Floats are compared by their bits."""
+    cdef list later = []
+    return messages_equal(a, b, later, 0) and payloads_equal(later)
+
+
+cdef bint payloads_equal(list later) except -1:
+    """Deferred bytes are compared last, pair by pair, since computing them may run any code."""
+    cdef Buffer left, right
+    while later:
+        left, right = resolved(later.pop()), resolved(later.pop())
+        if memcmp(left.start, right.start, left.size):
+            return False
+    return True
+
+
+cdef bint messages_equal(Message a, Message b, list later, int depth) except -1:
     if a is b:
         return True
     if a.info != b.info:
         return False
     require_readable(a)
     require_readable(b)
-    return contents_equal(a, b, depth)
+    return contents_equal(a, b, later, depth)
 
 
-cdef bint contents_equal(Message a, Message b, int depth) except -1:
+cdef bint contents_equal(Message a, Message b, list later, int depth) except -1:
     if not a.dirty and not b.dirty and same_bytes(&a.span, &b.span):
         return True
     require_depth(depth)
@@ -26,35 +41,40 @@ cdef bint contents_equal(Message a, Message b, int depth) except -1:
     # Names and numbers first: they are the cheapest way to tell two messages apart.
     for i in range(a.info.count):
         field = a.info.fields[i]
-        if a.present & field.bit and field.kind != MESSAGE and not scalars_equal(a, b, field):
+        if a.present & field.bit and field.kind != MESSAGE and not scalars_equal(a, b, field, later):
             return False
     for i in range(a.info.count):
         field = a.info.fields[i]
         if field.repeated:
             if (has_content(a, field) or has_content(b, field)) and not lists_equal(
-                list_of(a, field), list_of(b, field), depth
+                list_of(a, field), list_of(b, field), later, depth
             ):
                 return False
         elif a.present & field.bit and field.kind == MESSAGE:
-            if not messages_equal(child_of(a, field), child_of(b, field), depth + 1):
+            if not messages_equal(child_of(a, field), child_of(b, field), later, depth + 1):
                 return False
     if same_bytes(unknown_cell(a), unknown_cell(b)):
         return True
     return canonical_records(unknown_fields(a)) == canonical_records(unknown_fields(b))
 
 
-cdef inline bint scalars_equal(Message a, Message b, FieldInfo* field) except -1:
+cdef inline bint scalars_equal(Message a, Message b, FieldInfo* field, list later) except -1:
     cdef Cell* left = &a.cells[field.index]
     cdef Cell* right = &b.cells[field.index]
-    if field.wire_type != DELIMITED:
+    if field.wire_type != DELIMITED or left.size != right.size:
         return left.size == right.size
+    if is_deferred_cell(left) or is_deferred_cell(right):
+        if left.value != right.value:
+            later.append(payload_of(a, left))
+            later.append(payload_of(b, right))
+        return True
     if left.size > SMALL_PAYLOAD:
         require_unchanged(payload_owner(a, left))
         require_unchanged(payload_owner(b, right))
     return same_bytes(left, right)
 
 
-cdef bint lists_equal(Repeated a, Repeated b, int depth) except -1:
+cdef bint lists_equal(Repeated a, Repeated b, list later, int depth) except -1:
     cdef Py_ssize_t i
     if a.length != b.length:
         return False
@@ -63,17 +83,17 @@ cdef bint lists_equal(Repeated a, Repeated b, int depth) except -1:
     open_list(a)
     open_list(b)
     for i in range(a.length):
-        if i >= min(a.length, b.length) or not items_equal(a, b, i, depth):
+        if i >= min(a.length, b.length) or not items_equal(a, b, i, later, depth):
             return False
     return True
 
 
-cdef inline bint items_equal(Repeated a, Repeated b, Py_ssize_t index, int depth) except -1:
+cdef inline bint items_equal(Repeated a, Repeated b, Py_ssize_t index, list later, int depth) except -1:
     if a.field.kind == MESSAGE:
         if not cell_at(a, index).value and not cell_at(b, index).value:
             if same_bytes(cell_at(a, index), cell_at(b, index)):
                 return True
-        return messages_equal(message_at(a, index), message_at(b, index), depth + 1)
+        return messages_equal(message_at(a, index), message_at(b, index), later, depth + 1)
     if a.field.wire_type == DELIMITED:
         return item_at(a, index) == item_at(b, index)
     return bits_at(a, index) == bits_at(b, index)
@@ -108,7 +128,7 @@ cdef Py_ssize_t find_message(Repeated items, Message wanted, Py_ssize_t index, P
         if cell.value == <PyObject*>wanted:
             return index
         if not name or may_match(cell, wanted, name):
-            if contents_equal(message_at(items, index), wanted, 0):
+            if equal(message_at(items, index), wanted):
                 return index
         index += 1
     return -1

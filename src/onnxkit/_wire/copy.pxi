@@ -88,17 +88,10 @@ cdef int merge(Message message, Message source, int depth) except -1:
             merge(child_of(message, field), child_of(source, field), depth + 1)
         elif field.wire_type != DELIMITED:
             cell_to_write(message, field).size = cell.size
-        elif cell.size > SMALL_PAYLOAD:
-            share_payload(message, field, buffer_over(cell.start, cell.size, payload_owner(source, cell)))
         else:
-            share_payload(message, field, buffer_of(PyBytes_FromStringAndSize(<char*>cell.start, cell.size)))
+            set_payload(message, field, payload_of(source, cell))
     if unknown_cell(source).size:
         merge_unknown(message, source)
-    return 0
-
-
-cdef int share_payload(Message message, FieldInfo* field, Buffer payload) except -1:
-    fill_cell(cell_to_write(message, field), payload.start, payload.size, <PyObject*>payload)
     return 0
 
 

@@ -12,6 +12,7 @@ cdef struct Writer:
     Py_ssize_t copied  # may pass `room`; the excess is not stored
     Py_ssize_t total  # copied, lent and pending
     bint stops_when_full
+    bint has_holes  # for deferred bytes, which the writer never computes
     # Unchanged neighbours join into one pending run of the bytes that they came from.
     const uint8_t* run
     Py_ssize_t run_size
@@ -31,7 +32,7 @@ cdef inline void start_writer(Writer* writer, const uint8_t* start, Py_ssize_t r
 
 
 cdef inline bint has_stopped(Writer* writer) noexcept:
-    return writer.stops_when_full and writer.total > writer.room
+    return writer.stops_when_full and (writer.total > writer.room or writer.has_holes)
 
 
 cdef inline void store(Writer* writer, const uint8_t* start, Py_ssize_t size) noexcept:
@@ -150,6 +151,18 @@ cdef inline int put_text(
     return put_header(writer, field, size)
 
 
+cdef int put_deferred(Writer* writer, FieldInfo* field, Deferred deferred) except -1:
+    flush_run(writer)
+    if writer.total > PY_SSIZE_T_MAX // 2 - deferred.size:
+        raise EncodeError(f"{label(field)} is too large for any file")
+    if writer.chunks:
+        end_chunk(writer)
+        (<list>writer.chunks).append(deferred)
+    writer.has_holes = True
+    writer.total += deferred.size
+    return put_header(writer, field, deferred.size)
+
+
 cdef inline int put_records(
     Writer* writer, ClassInfo* info, const uint8_t* start, Py_ssize_t size, Buffer buffer, int depth
 ) except -1:
@@ -193,6 +206,8 @@ cdef inline int put_field(Writer* writer, Message message, FieldInfo* field, int
         if message.scattered & field.bit:
             child_of(message, field)
         return put_child(writer, field, cell, message.buffer, depth + 1)
+    if is_deferred_cell(cell):
+        return put_deferred(writer, field, <Deferred>cell.value)
     if field.wire_type == DELIMITED:
         return put_text(writer, field, cell.start, cell.size, payload_owner(message, cell))
     return put_number(writer, field, cell.size, True)
@@ -256,6 +271,8 @@ cdef bytes encode(Message message):
     cdef Writer writer
     start_writer(&writer, scratch, SCRATCH)
     write(&writer, message)
+    if writer.has_holes:
+        return joined(encode_chunks(message))
     if writer.total <= SCRATCH:
         return PyBytes_FromStringAndSize(<char*>writer.end - writer.total, writer.total)
     cdef bytes encoded = PyBytes_FromStringAndSize(NULL, writer.total)
@@ -279,6 +296,31 @@ cdef Message compacted(Message message):
     return message_over(message.info, buffer, buffer.start, buffer.size)
 
 
+@cython.final
+cdef class Encoding:
+    cdef list chunks  # last first
+    cdef readonly Py_ssize_t nbytes
+
+    def __cinit__(self, data=b""):
+        cdef Buffer buffer = buffer_of(data)
+        self.chunks, self.nbytes = [buffer], buffer.size
+
+    def __iter__(self):
+        for chunk in reversed(self.chunks):
+            yield memoryview(resolved(chunk))
+
+
+cdef bytes joined(Encoding encoding):
+    cdef bytes encoded = PyBytes_FromStringAndSize(NULL, encoding.nbytes)
+    cdef char* into = PyBytes_AS_STRING(encoded)
+    cdef Buffer piece
+    for chunk in reversed(encoding.chunks):
+        piece = resolved(chunk)
+        memcpy(into, piece.start, piece.size)
+        into += piece.size
+    return encoded
+
+
 def encode_chunks(Message message not None):
     cdef list chunks = []
     cdef Writer writer
@@ -290,4 +332,6 @@ def encode_chunks(Message message not None):
     writer.lends, writer.chunks, writer.output = True, <PyObject*>chunks, <PyObject*>output
     write(&writer, message)
     end_chunk(&writer)
-    return [memoryview(chunk) for chunk in reversed(chunks)]
+    cdef Encoding encoding = Encoding.__new__(Encoding)
+    encoding.chunks, encoding.nbytes = chunks, writer.total
+    return encoding

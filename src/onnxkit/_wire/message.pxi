@@ -103,7 +103,7 @@ cdef class Message(Part):
     def __richcmp__(self, other, int operator):
         if (operator != Py_EQ and operator != Py_NE) or not isinstance(other, Message):
             return NotImplemented
-        return messages_equal(self, <Message>other, 0) == (operator == Py_EQ)
+        return equal(self, <Message>other) == (operator == Py_EQ)
 
 
 cdef object construct(object cls, PyObject** arguments, size_t positional, PyObject* names):

@@ -14,7 +14,7 @@ cdef struct Cell:
     const uint8_t* start
     int64_t size
     # The child, or the text object. A payload larger than SMALL_PAYLOAD belongs to this object, if
-    # there is one, and otherwise to the parent's buffer.
+    # there is one, and otherwise to the parent's buffer. With a `Deferred` here, `start` is NULL.
     PyObject* value
 
 

@@ -5,19 +5,35 @@ cdef FieldInfo* bytes_field(Message message, object name) except NULL:
     return field
 
 
-def view_bytes(Message message not None, field_name):
-    cdef FieldInfo* field = bytes_field(message, field_name)
+cdef Cell* bytes_cell(Message message, object name) except NULL:
+    cdef FieldInfo* field = bytes_field(message, name)
     open_message(message)
-    cdef Cell* cell = &message.cells[field.index]
-    if cell.size <= SMALL_PAYLOAD:
-        return memoryview(get_field(message, field))
-    owner = payload_owner(message, cell)
-    require_unchanged(owner)
-    return memoryview(buffer_over(cell.start, cell.size, owner))
+    return &message.cells[field.index]
+
+
+def view_bytes(Message message not None, field_name):
+    require_readable(message)
+    return memoryview(resolved(payload_of(message, bytes_cell(message, field_name))))
+
+
+def bytes_length(Message message not None, field_name):
+    return bytes_cell(message, field_name).size
 
 
 def adopt_bytes(Message message not None, field_name, data):
-    share_payload(message, bytes_field(message, field_name), buffer_of(data))
+    set_payload(message, bytes_field(message, field_name), buffer_of(data))
+
+
+def defer_bytes(Message message not None, field_name, Py_ssize_t size, compute):
+    if size < 0:
+        raise ValueError(f"cannot defer {size:,} bytes")
+    cdef Deferred deferred = Deferred.__new__(Deferred)
+    deferred.size, deferred.compute = size, compute
+    set_payload(message, bytes_field(message, field_name), deferred if size else buffer_of(b""))
+
+
+def is_deferred(Message message not None, field_name):
+    return is_deferred_cell(bytes_cell(message, field_name))
 
 
 cdef int require_numbers(Repeated items) except -1:

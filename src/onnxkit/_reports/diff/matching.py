@@ -10,12 +10,12 @@ from itertools import islice, starmap
 
 from onnxkit._graph import Body, Dataflow, canonical_domain, input_names, output_names
 from onnxkit._reports.diff.values import is_numeric
-from onnxkit._reports.pieces import byte_pieces
 from onnxkit._reports.quantization import Dequantizer, Link, layout_of, quantized_scopes
 from onnxkit._reports.sources import Opened
 from onnxkit._reports.stored import Stored, constants, values_of
 from onnxkit._shapes import TypedScope
 from onnxkit._storage import is_external
+from onnxkit._tensors import CHUNK, byte_chunks
 from onnxkit._wire import path_of, rows
 
 _MOST_SOURCES = 64
@@ -84,7 +84,9 @@ class Side:
         """Tells most constants apart, and reads only the start of each."""
         tensor = values_of(self.constants[name])
         is_readable = is_numeric(tensor) and not is_external(tensor)
-        start = bytes(next(byte_pieces(tensor), memoryview(b""))[:_FINGERPRINT]) if is_readable else name
+        start = (
+            bytes(next(byte_chunks(tensor, CHUNK), memoryview(b""))[:_FINGERPRINT]) if is_readable else name
+        )
         return tensor.data_type, tuple(tensor.dims), start
 
     def owner(self, name: str) -> Side:

@@ -12,10 +12,22 @@ from onnxkit._builders import get_attribute_value, make_attribute
 from onnxkit._graph import attribute_graphs
 from onnxkit._operators import Attribute
 from onnxkit._proto import AttributeProto, GraphProto, SparseTensorProto, TensorProto
-from onnxkit._reports.pieces import array_pieces, byte_pieces, pieces
 from onnxkit._reports.stored import Stored, type_name, values_of
 from onnxkit._shapes import format_shape
-from onnxkit._tensors import DATA_FIELDS, Array, data_fault, describe, from_array, np, to_array, to_dense
+from onnxkit._tensors import (
+    CHUNK,
+    DATA_FIELDS,
+    Array,
+    array_chunks,
+    byte_chunks,
+    data_fault,
+    describe,
+    element_chunks,
+    from_array,
+    np,
+    to_array,
+    to_dense,
+)
 from onnxkit._wire import present_fields, view_numbers
 from onnxkit._wording import counted, printable, quoted
 from onnxkit.errors import TensorError
@@ -45,9 +57,9 @@ def are_same(a: Stored, b: Stored) -> bool:
     if not (is_numeric(a) and is_numeric(b)):
         return _data_only(a) == _data_only(b)
     # Copying a piece, to compare it as bytes, is many times faster than comparing the views.
-    if all(bytes(x) == bytes(y) for x, y in zip(byte_pieces(a), byte_pieces(b), strict=True)):
+    if all(bytes(x) == bytes(y) for x, y in zip(byte_chunks(a, CHUNK), byte_chunks(b, CHUNK), strict=True)):
         return True
-    return all(map(_pieces_are_same, pieces(a), pieces(b)))
+    return all(map(_pieces_are_same, element_chunks(a), element_chunks(b)))
 
 
 def errors_between(a: Stored, b: Stored) -> Errors:
@@ -131,7 +143,7 @@ def _sparse_are_same(a: Stored, b: Stored) -> bool:
 
 def _aligned(a: Stored, b: Stored) -> tuple[Iterator[Array], Iterator[Array]]:
     first, second = (
-        pieces(stored) if isinstance(stored, TensorProto) else array_pieces(to_dense(stored))
+        element_chunks(stored) if isinstance(stored, TensorProto) else array_chunks(to_dense(stored))
         for stored in _without_gaps(a, b)
     )
     return first, second

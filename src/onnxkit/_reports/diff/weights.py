@@ -15,10 +15,9 @@ from onnxkit._proto import TensorProto
 from onnxkit._reports.diff.matching import Matching, Side
 from onnxkit._reports.diff.results import TensorChange
 from onnxkit._reports.diff.values import Errors, are_same, errors_between, is_numeric, measure, type_text
-from onnxkit._reports.pieces import array_pieces, pieces
 from onnxkit._reports.quantization import Dequantizer
 from onnxkit._reports.stored import Stored, values_of
-from onnxkit._tensors import DTYPES, Array, np, to_array
+from onnxkit._tensors import DTYPES, Array, array_chunks, element_chunks, np, to_array
 from onnxkit._wording import printable
 
 
@@ -146,7 +145,7 @@ def _orientations(original: tuple[int, ...], quantized: tuple[int, ...]) -> list
 
 
 def _elements(tensor: TensorProto, transposed: bool) -> Iterator[Array]:
-    return array_pieces(to_array(tensor).swapaxes(-1, -2)) if transposed else pieces(tensor)
+    return array_chunks(to_array(tensor).swapaxes(-1, -2)) if transposed else element_chunks(tensor)
 
 
 def find_originals(

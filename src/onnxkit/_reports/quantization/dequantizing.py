@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from onnxkit._proto import TensorProto
-from onnxkit._reports.pieces import PIECE, pieces
 from onnxkit._reports.quantization.links import Link
 from onnxkit._reports.stored import Stored
-from onnxkit._tensors import DTYPES, Array, data_fault, np, tensor_bytes, to_array
+from onnxkit._tensors import CHUNK, DTYPES, Array, data_fault, element_chunks, np, tensor_bytes, to_array
 
 _PACKED_BITS = {"uint2": 2, "uint4": 4, "uint8": 8}
 
@@ -52,8 +51,8 @@ class Dequantizer:
             return
         scales = [to_array(scale).ravel() for scale in self._scales]
         zero_point = np.zeros(1) if self._zero_point is None else to_array(self._zero_point).ravel()
-        for number, codes in enumerate(pieces(self._tensor)):
-            which = self._parameter_indices(number * PIECE, len(codes))
+        for number, codes in enumerate(element_chunks(self._tensor)):
+            which = self._parameter_indices(number * CHUNK, len(codes))
             values = codes.astype(np.float64) - _take(zero_point, which)
             for scale in scales:
                 values *= _take(scale, which)
@@ -107,8 +106,8 @@ class Dequantizer:
         data = np.frombuffer(tensor_bytes(self._tensor), np.uint8).reshape(rows, -1)
         scales = to_array(self._scales[0]).reshape(rows, -1)
         zero_points = None if self._zero_point is None else to_array(self._zero_point).reshape(rows, -1)
-        for start in range(0, rows * columns, PIECE):
-            row, column = np.divmod(np.arange(start, min(start + PIECE, rows * columns)), columns)
+        for start in range(0, rows * columns, CHUNK):
+            row, column = np.divmod(np.arange(start, min(start + CHUNK, rows * columns)), columns)
             block = column // self._block_size
             if zero_points is None:
                 zero = np.array(1 << (bits - 1))

@@ -17,9 +17,16 @@ from onnxkit._proto import TensorProto
 from onnxkit._storage.atomic import atomic_write
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.output import write_chunks
-from onnxkit._storage.streaming import data_chunks
 from onnxkit._storage.weights.entries import Signature
-from onnxkit._tensors import DType, ElementType, array_from_bytes, element_count, element_type, np, raw_layout
+from onnxkit._tensors import (
+    DType,
+    ElementType,
+    byte_chunks,
+    element_chunks,
+    element_type,
+    np,
+    raw_layout,
+)
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError
 
@@ -33,7 +40,7 @@ def write(path: str, tensors: dict[str, TensorProto]) -> None:
             header = {"descr": _stored_as(element).str, "fortran_order": False, "shape": tuple(tensor.dims)}
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
-                write_chunks(member, _unpacked(tensor) if element.is_packed else data_chunks(tensor))
+                write_chunks(member, _unpacked(tensor) if element.is_packed else byte_chunks(tensor))
 
 
 def _stored_as(element: ElementType) -> DType:
@@ -41,14 +48,7 @@ def _stored_as(element: ElementType) -> DType:
 
 
 def _unpacked(tensor: TensorProto) -> Iterator[memoryview]:
-    bits, remaining = element_type(tensor.data_type).bits, element_count(tensor)
-    for chunk in data_chunks(tensor):
-        for start in range(0, len(chunk), _STEP):
-            packed = chunk[start : start + _STEP]
-            count = min(remaining, len(packed) * 8 // bits)
-            part = TensorProto(data_type=tensor.data_type, dims=[count])
-            yield array_from_bytes(part, packed).view(np.uint8).data
-            remaining -= count
+    return (elements.view(np.uint8).data for elements in element_chunks(tensor))
 
 
 class _Header(NamedTuple):

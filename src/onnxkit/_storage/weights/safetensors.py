@@ -8,9 +8,8 @@ from onnxkit._storage.atomic import atomic_write
 from onnxkit._storage.buffers import read_file
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.output import write_chunks
-from onnxkit._storage.streaming import data_chunks
 from onnxkit._storage.weights.entries import Signature
-from onnxkit._tensors import byte_size, element_count, element_type
+from onnxkit._tensors import byte_chunks, byte_size, element_count, element_type
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError
 
@@ -61,7 +60,7 @@ def write(path: str, tensors: dict[str, TensorProto]) -> None:
     head = len(text).to_bytes(8, "little") + text
     with atomic_write(path, size=len(head) + offset) as file:
         file.write(head)
-        write_chunks(file, (chunk for name in names for chunk in data_chunks(tensors[name])), len(head))
+        write_chunks(file, (chunk for name in names for chunk in byte_chunks(tensors[name])), len(head))
 
 
 class Reader:
