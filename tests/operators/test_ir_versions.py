@@ -33,6 +33,8 @@ CHANGES = [
     (3, lambda m: m.graph.node.append(cast(TensorProto.INT4, "com.example"))),
     (4, lambda m: m.graph.initializer.add(name="w", data_type=TensorProto.FLOAT)),
     (4, lambda m: m.graph.node.append(cast(TensorProto.BFLOAT16))),
+    (4, lambda m: m.graph.value_info.add().type.opaque_type.SetInParent()),
+    (4, lambda m: m.graph.value_info.add().type.sparse_tensor_type.SetInParent()),
     (5, lambda m: m.graph.quantization_annotation.add(tensor_name="x")),
     (6, lambda m: m.graph.sparse_initializer.add()),
     (7, lambda m: m.training_info.add()),

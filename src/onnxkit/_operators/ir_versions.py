@@ -27,8 +27,9 @@ from onnxkit._wire import Message, find_all, find_unknown, path_of, rows
 from onnxkit._wording import counted
 from onnxkit.errors import ConvertError
 
-# What is in none of these tables has been there since version 1. That includes sequences and maps,
-# which ONNX-ML always had. What came between two versions stands at the one that it was released with.
+# What is in none of these tables has been there since version 1. What came between two versions stands at
+# the one that it was released with. Types count from when ONNX-ML had them, though the plain variant took
+# sequences and maps only at version 6, sparse tensors at 8 and opaque types at 14.
 _FIELDS: dict[type[Message], dict[str, int]] = {
     ModelProto: {"opset_import": 3, "training_info": 7, "functions": 8, "configuration": 11},
     GraphProto: {"quantization_annotation": 5, "sparse_initializer": 6, "metadata_props": 10},
@@ -44,7 +45,7 @@ _FIELDS: dict[type[Message], dict[str, int]] = {
     FunctionProto: {"attribute_proto": 9, "overload": 10, "value_info": 10, "metadata_props": 10},
     ValueInfoProto: {"metadata_props": 10},
     TensorProto: {"external_data": 4, "data_location": 4, "metadata_props": 10},
-    TypeProto: {"denotation": 3, "sparse_tensor_type": 8, "optional_type": 8, "opaque_type": 14},
+    TypeProto: {"denotation": 3, "opaque_type": 4, "sparse_tensor_type": 4, "optional_type": 8},
     TensorShapeProto.Dimension: {"denotation": 3},
     _proto.SequenceProto: {"optional_values": 8},
 }
@@ -52,6 +53,8 @@ _MESSAGES: dict[type[Message], int] = {
     _proto.OperatorSetIdProto: 3,
     _proto.OperatorSetProto: 3,
     _proto.OperatorProto: 3,
+    TypeProto.Opaque: 4,
+    TypeProto.SparseTensor: 4,
     _proto.TensorAnnotation: 5,
     _proto.SparseTensorProto: 6,
     _proto.TrainingInfoProto: 7,
@@ -59,7 +62,6 @@ _MESSAGES: dict[type[Message], int] = {
     _proto.MapProto: 7,
     _proto.OptionalProto: 8,
     FunctionProto: 8,
-    TypeProto.SparseTensor: 8,
     TypeProto.Optional: 8,
     _proto.DeviceConfigurationProto: 11,
     _proto.NodeDeviceConfigurationProto: 11,
@@ -67,7 +69,6 @@ _MESSAGES: dict[type[Message], int] = {
     _proto.ShardedDimProto: 11,
     _proto.SimpleShardedDimProto: 11,
     _proto.IntIntListEntryProto: 11,
-    TypeProto.Opaque: 14,
 }
 _ELEMENT_TYPES: dict[int, int] = {
     TensorProto.BFLOAT16: 4,
