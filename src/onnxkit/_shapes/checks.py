@@ -28,7 +28,8 @@ def normal_axes(axes: Iterable[int], rank: int) -> list[int]:
     """Count negative axes from the end. No axis may come twice."""
     given = list(axes)
     normal = [normal_axis(axis, rank) for axis in given]
-    require(len(set(normal)) == len(normal), f"names an axis twice in {given}")
+    if len(set(normal)) != len(normal):
+        raise InferenceError(f"names an axis twice in {given}")
     return normal
 
 

@@ -19,7 +19,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _RULES_PACKAGE = "onnxkit._shapes.rules"
 _COMMON_MODULES = (
-    "casts",
     "elementwise",
     "generators",
     "indexing",
@@ -27,7 +26,6 @@ _COMMON_MODULES = (
     "matrices",
     "reductions",
     "reshaping",
-    "slicing",
 )
 _importing = threading.RLock()
 

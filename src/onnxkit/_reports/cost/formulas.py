@@ -11,7 +11,7 @@ from typing import TypeAlias
 from onnxkit._reports.nodes import TypedNode
 from onnxkit._shapes import UNKNOWN, Dim, Value, product
 from onnxkit._shapes.dims import broadcast_dim
-from onnxkit._shapes.rules.einsum import label_axes, parse_equation
+from onnxkit._shapes.rules.matrices import label_axes, parse_equation
 
 Formula: TypeAlias = Callable[[TypedNode], Dim]
 

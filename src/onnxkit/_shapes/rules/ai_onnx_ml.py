@@ -25,6 +25,7 @@ from onnxkit._shapes.rules import (
 )
 from onnxkit._shapes.rules.operands import at_least, require_choice
 from onnxkit._tensors import DTYPES
+from onnxkit.errors import InferenceError
 
 ml_rule = partial(rule, domain=ML_DOMAIN)
 
@@ -158,7 +159,8 @@ def _rows(x: Value) -> Dim:
     """The number of samples in `[samples, features]`, or in `[features]`."""
     if x.dims is None:
         return UNKNOWN
-    require(x.rank in (1, 2), f"expected X of rank 1 or 2, found {format_shape(x.dims)}")
+    if x.rank not in (1, 2):
+        raise InferenceError(f"expected X of rank 1 or 2, found {format_shape(x.dims)}")
     return x.dims[0] if x.rank == 2 else 1
 
 
@@ -169,7 +171,8 @@ def _classified(x: Value, label_type: int, scores: int) -> Outputs:
 
 def _labels(integers: Sized, strings: Sized, name: str) -> tuple[int, int]:
     """The type and the number of the labels that one of two attributes lists."""
-    require(bool(integers) != bool(strings), f"expected {name} either as integers or as strings")
+    if bool(integers) == bool(strings):
+        raise InferenceError(f"expected {name} either as integers or as strings")
     return (TensorProto.STRING, len(strings)) if strings else (TensorProto.INT64, len(integers))
 
 
@@ -182,7 +185,8 @@ def _listed(attributes: Mapping[str, Any], stem: str) -> Value:
     ]
     if (tensor := attributes.get(f"{stem}_tensor")) is not None:
         given.append(Value(tensor.dtype, shape_of_rank(tensor, 1, f"{stem}_tensor")))
-    require(len(given) == 1, f"expected one {stem}_* attribute, found {len(given)}")
+    if len(given) != 1:
+        raise InferenceError(f"expected one {stem}_* attribute, found {len(given)}")
     return given[0]
 
 

@@ -17,6 +17,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
 )
 from onnxkit._shapes.rules.operands import at_least, known_rank, match_shape, require_choice, share
+from onnxkit.errors import InferenceError
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
@@ -134,12 +135,13 @@ def linear_attention(
 
 
 def _check_gate(gate: Value | None, name: str, needed: bool, leading: Shape, widths: tuple[Dim, Dim]) -> None:
-    require(needed == (gate is not None), f"{'needs' if needed else 'takes no'} {name} with its update_rule")
+    if needed != (gate is not None):
+        raise InferenceError(f"{'needs' if needed else 'takes no'} {name} with its update_rule")
     found = match_shape(gate, (*leading, UNKNOWN), name)[-1]
-    require(
-        not all(differ(found, width) for width in widths),
-        f"expected the last dimension of {name} to be {widths[0]} or {widths[1]}, found {found}",
-    )
+    if all(differ(found, width) for width in widths):
+        raise InferenceError(
+            f"expected the last dimension of {name} to be {widths[0]} or {widths[1]}, found {found}"
+        )
 
 
 @rule("RotaryEmbedding")

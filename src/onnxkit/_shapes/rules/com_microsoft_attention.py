@@ -8,13 +8,13 @@ from onnxkit._shapes.rules import (
     Value,
     agree,
     maximum,
-    require,
     shape_of_rank,
     with_dim,
 )
 from onnxkit._shapes.rules.attention import Heads, attend, extend_cache, merge_heads, split_heads
 from onnxkit._shapes.rules.com_microsoft_fused import contrib_rule
 from onnxkit._shapes.rules.operands import at_least, match_shape, share
+from onnxkit.errors import InferenceError
 
 
 @contrib_rule("Attention")
@@ -34,7 +34,8 @@ def attention(
     rows, columns = shape_of_rank(weights, 2, "weights")
     agree(features, rows, "the last dimension of input and the first of weights")
     (columns,) = match_shape(bias, (columns,), "bias")
-    require(len(qkv_hidden_sizes) in (0, 3), f"expected 3 qkv_hidden_sizes, found {list(qkv_hidden_sizes)}")
+    if len(qkv_hidden_sizes) not in (0, 3):
+        raise InferenceError(f"expected 3 qkv_hidden_sizes, found {list(qkv_hidden_sizes)}")
     hidden = (
         qkv_hidden_sizes[2] if qkv_hidden_sizes else share(columns, 3, "the columns of weights", "Q, K and V")
     )

@@ -19,11 +19,10 @@ from onnxkit._shapes.rules import (
     shape_of_min_rank,
     shape_of_rank,
 )
-from onnxkit._shapes.rules.convolution import conv
+from onnxkit._shapes.rules.convolution import conv, pool
 from onnxkit._shapes.rules.images import grid_sample
 from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product, transposed
 from onnxkit._shapes.rules.operands import match_shape, share
-from onnxkit._shapes.rules.pooling import pool
 
 contrib_rule = partial(rule, domain="com.microsoft")
 

@@ -25,12 +25,12 @@ from onnxkit._shapes.rules.com_microsoft_fused import (
     same_shape,
     with_channels_last,
 )
-from onnxkit._shapes.rules.convolution import conv
+from onnxkit._shapes.rules.convolution import conv, global_pool, pool
+from onnxkit._shapes.rules.layers import recurrent
 from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product
 from onnxkit._shapes.rules.operands import at_least
-from onnxkit._shapes.rules.pooling import global_pool, pool
 from onnxkit._shapes.rules.quantization import dequantize_linear, quantize_linear
-from onnxkit._shapes.rules.recurrent import recurrent
+from onnxkit.errors import InferenceError
 
 contrib_rule("QuantizeLinear")(quantize_linear)
 contrib_rule("DequantizeLinear")(dequantize_linear)
@@ -127,7 +127,8 @@ def gather_block_quantized(
     if not _ranked(data, indices):
         return Value(scales.dtype)
     axis = normal_axis(gather_axis, data.rank, "gather_axis")
-    require(bits in (2, 4, 8), f"expected 2, 4 or 8 bits, found {bits}")
+    if bits not in (2, 4, 8):
+        raise InferenceError(f"expected 2, 4 or 8 bits, found {bits}")
     # Narrow types have a dimension for each element, but bytes are packed along the last axis.
     per_element = 8 // bits if data.dtype == TensorProto.UINT8 else 1
     table = with_dim(data.shape, -1, data.shape[-1] * per_element if data.dtype else UNKNOWN)

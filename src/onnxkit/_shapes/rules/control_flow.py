@@ -20,7 +20,6 @@ from onnxkit._shapes.rules import (
     maximum,
     normal_axis,
     optional_of,
-    require,
     rule,
     sequence_of,
 )
@@ -28,6 +27,7 @@ from onnxkit._shapes.rules.sequences import item_of
 from onnxkit._shapes.subgraph import Subgraph
 from onnxkit._shapes.values import without_data
 from onnxkit._wording import counted
+from onnxkit.errors import InferenceError
 
 # The passes over nested loops multiply, so past these limits only types are carried round.
 _MAX_PASSES = 6
@@ -36,10 +36,8 @@ _MAX_DEPTH_OF_PASSES = 5
 
 @rule("If")
 def if_(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph, node: Node) -> Outputs:
-    if condition.dims is not None:
-        require(
-            not differ(condition.size, 1), f"expected one condition, found {format_shape(condition.dims)}"
-        )
+    if condition.dims is not None and differ(condition.size, 1):
+        raise InferenceError(f"expected one condition, found {format_shape(condition.dims)}")
     for name, branch in (("then_branch", then_branch), ("else_branch", else_branch)):
         _require_arity(branch, name, 0, node.output_count)
     pairs = list(zip(then_branch.run(), else_branch.run(), strict=True))
@@ -59,7 +57,8 @@ def loop(
     limit: Value | None, condition: Value | None, *initial: Value, body: Subgraph, node: Node
 ) -> Outputs:
     count = len(initial)
-    require(node.output_count >= count, f"carries {counted(count, 'value')}, and has fewer outputs")
+    if node.output_count < count:
+        raise InferenceError(f"carries {counted(count, 'value')}, and has fewer outputs")
     _require_arity(body, "body", 2 + count, 1 + node.output_count)
     counter = Value(TensorProto.INT64, _single_shape(body, 0))
     running = Value(TensorProto.BOOL, _single_shape(body, 1), data=(1,))
@@ -85,11 +84,10 @@ def scan(
     node: Node,
 ) -> Outputs:
     count = len(inputs) - num_scan_inputs
-    require(
-        0 <= count < len(inputs),
-        f"cannot scan {num_scan_inputs} of {counted(len(inputs), 'input')}",
-    )
-    require(node.output_count >= count, f"carries {counted(count, 'value')}, and has fewer outputs")
+    if not 0 <= count < len(inputs):
+        raise InferenceError(f"cannot scan {num_scan_inputs} of {counted(len(inputs), 'input')}")
+    if node.output_count < count:
+        raise InferenceError(f"carries {counted(count, 'value')}, and has fewer outputs")
     _require_arity(body, "body", len(inputs), node.output_count)
     input_axes = _axes(scan_input_axes, num_scan_inputs, "scan_input_axes")
     output_axes = _axes(scan_output_axes, node.output_count - count, "scan_output_axes")
@@ -135,14 +133,14 @@ def _require_arity(subgraph: Subgraph, name: str, inputs: int, outputs: int) -> 
     graph = subgraph.graph
     defaults = {tensor.name for tensor in graph.initializer}
     needed = sum(entry.name not in defaults for entry in graph.input)
-    require(
-        needed <= inputs <= len(graph.input),
-        f"expected its {name} to take {counted(inputs, 'input')}, found {len(graph.input)}",
-    )
-    require(
-        len(graph.output) == outputs,
-        f"expected its {name} to give {counted(outputs, 'output')}, found {len(graph.output)}",
-    )
+    if not needed <= inputs <= len(graph.input):
+        raise InferenceError(
+            f"expected its {name} to take {counted(inputs, 'input')}, found {len(graph.input)}"
+        )
+    if len(graph.output) != outputs:
+        raise InferenceError(
+            f"expected its {name} to give {counted(outputs, 'output')}, found {len(graph.output)}"
+        )
 
 
 def _single_shape(body: Subgraph, index: int) -> Shape:
@@ -202,7 +200,8 @@ def _named(node: Node, value: Value, *sources: Value) -> Value:
 
 
 def _axes(given: Sequence[int], count: int, name: str) -> Sequence[int]:
-    require(len(given) in (0, count), f"expected {count} {name}, found {len(given)}")
+    if len(given) not in (0, count):
+        raise InferenceError(f"expected {count} {name}, found {len(given)}")
     return given or [0] * count
 
 

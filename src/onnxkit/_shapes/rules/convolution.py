@@ -1,6 +1,7 @@
-"""Convolutions, and Col2Im, which undoes their unfolding."""
+"""Operators that slide a window over an image: convolutions, pools, and what undoes them."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from onnxkit._shapes.expr import Expr
 from onnxkit._shapes.rules import (
@@ -13,15 +14,89 @@ from onnxkit._shapes.rules import (
     Value,
     agree,
     agree_shapes,
+    ceil_div,
     differ,
+    minimum,
     product,
     require,
     rule,
+    shape_of_min_rank,
     shape_of_rank,
 )
 from onnxkit._shapes.rules.operands import at_least, known_rank, match_shape, require_choice, share
-from onnxkit._shapes.rules.sliding import Slide, per_axis, slides
+from onnxkit._wording import counted
 from onnxkit.errors import InferenceError
+
+_SAME = ("SAME_UPPER", "SAME_LOWER")
+
+
+class Slide(NamedTuple):
+    """How the window moves along one axis."""
+
+    extent: Dim
+    """From the first element of the kernel to its last, dilation included."""
+    stride: int
+    before: int
+    after: int
+    same: bool
+    """The padding is whatever makes the output `ceil(size / stride)` long."""
+
+    def slack(self, size: Dim) -> Dim:
+        """How far the window can move."""
+        return size + self.before + self.after - self.extent
+
+    def positions(self, size: Dim) -> Dim:
+        """The number of places where the whole window fits."""
+        if self.same:
+            return ceil_div(size, self.stride)
+        slack = self.slack(size)
+        if isinstance(slack, int) and slack < 0:
+            raise InferenceError(
+                f"cannot fit a window of {self.extent} in an axis of {slack + self.extent}, padding included"
+            )
+        return slack // self.stride + 1
+
+    def covering_positions(self, size: Dim) -> Dim:
+        """For `ceil_mode`: the last window may overhang, but may not start in the padding."""
+        if self.same:
+            return self.positions(size)
+        return ceil_div(size + self.before + minimum(self.after + self.stride - self.extent, 0), self.stride)
+
+    def spread(self, size: Dim, extra: int = 0) -> Dim:
+        """The reverse of `positions`, for transposed convolution and unpooling."""
+        full = (size - 1) * self.stride + self.extent + extra
+        return minimum(full, size * self.stride) if self.same else full - self.before - self.after
+
+
+def slides(kernel: Shape, attributes: Mapping[str, Any]) -> list[Slide]:
+    """Read `strides`, `dilations`, `pads` and `auto_pad`."""
+    count = len(kernel)
+    auto_pad = attributes.get("auto_pad") or "NOTSET"
+    require_choice(auto_pad, ("NOTSET", "VALID", *_SAME), "auto_pad")
+    strides = per_axis(attributes.get("strides"), count, 1, "strides")
+    dilations = per_axis(attributes.get("dilations"), count, 1, "dilations")
+    pads = per_axis(attributes.get("pads"), 2 * count, 0, "pads")
+    if auto_pad != "NOTSET":
+        pads = (0,) * len(pads)
+    return [
+        Slide(
+            (at_least(size, 1, "a kernel size") - 1) * dilation + 1, stride, before, after, auto_pad in _SAME
+        )
+        for size, dilation, stride, before, after in zip(
+            kernel, dilations, strides, pads[:count], pads[count:], strict=True
+        )
+    ]
+
+
+def per_axis(values: Sequence[int] | None, count: int, least: int, name: str) -> Sequence[int]:
+    """An attribute that lists numbers, whose smallest valid value is also its default."""
+    if not values:
+        return (least,) * count
+    if len(values) != count:
+        raise InferenceError(f"expected {name} with {counted(count, 'value')}, found {list(values)}")
+    if min(values) < least:
+        raise InferenceError(f"expected {name} of {least} or more, found {list(values)}")
+    return values
 
 
 @rule("Conv")
@@ -144,7 +219,8 @@ def _geometry(x: Value, w: Value, attributes: dict[str, Any]) -> tuple[Shape, Sh
         if not stated:
             raise Undetermined
         rank = len(stated) + 2
-    require(rank >= 3, f"expected X and W of rank 3 or more, found {x} and {w}")
+    if rank < 3:
+        raise InferenceError(f"expected X and W of rank 3 or more, found {x} and {w}")
     weights = shape_of_rank(w, rank, "W")
     kernel = agree_shapes(stated, weights[2:], "kernel_shape and the kernel of W") if stated else weights[2:]
     return shape_of_rank(x, rank, "X"), weights, slides(kernel, attributes)
@@ -153,3 +229,57 @@ def _geometry(x: Value, w: Value, attributes: dict[str, Any]) -> tuple[Shape, Sh
 def _require_channels(x: Value, w: Value, found: Dim, expected: Dim) -> None:
     if differ(found, expected):
         raise InferenceError(f"expected X with {expected} channels, for weights {w}, found {x}")
+
+
+@rule("AveragePool", "LpPool")
+def pool(x: Value, *, kernel_shape: tuple[int, ...] = (), ceil_mode: int = 0, **attributes: Any) -> Shape:
+    batch, channels, *image = _image_for(x, kernel_shape)
+    count = Slide.covering_positions if ceil_mode == 1 else _pooled_positions
+    sizes = map(count, slides(kernel_shape, attributes), image)
+    return batch, channels, *(at_least(size, 0, "an output size") for size in sizes)
+
+
+@rule("MaxPool")
+def max_pool(x: Value, **attributes: Any) -> Outputs:
+    return [pool(x, **attributes)] * 2
+
+
+@rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
+def global_pool(x: Value) -> Shape:
+    batch, channels, *image = shape_of_min_rank(x, 2, "X")
+    return batch, channels, *(1 for _ in image)
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    x: Value,
+    indices: Value,
+    output_shape: Value | None = None,
+    *,
+    kernel_shape: tuple[int, ...],
+    node: Node,
+    **attributes: Any,
+) -> Shape:
+    batch, channels, *image = shape = match_shape(indices, _image_for(x, kernel_shape), "I")
+    moves = slides(kernel_shape, attributes)
+    if output_shape is None:
+        return (
+            batch,
+            channels,
+            *(at_least(size, 0, "an output size") for size in map(Slide.spread, moves, image)),
+        )
+    stated = output_shape._replace(dims=match_shape(output_shape, (len(shape),), "output_shape"))
+    return tuple(at_least(size, 0, "an output size") for size in node.sizes(stated))
+
+
+def _image_for(x: Value, kernel_shape: tuple[int, ...]) -> Shape:
+    require(kernel_shape, "expected a kernel_shape, found none")
+    return shape_of_rank(x, len(kernel_shape) + 2, f"X, for kernel_shape {list(kernel_shape)},")
+
+
+def _pooled_positions(move: Slide, size: Dim) -> Dim:
+    """Unlike a convolution, a pool takes an image smaller than its window: runtimes round towards zero."""
+    slack = move.slack(size)
+    if isinstance(slack, int) and slack < 0 and not move.same:
+        return 1 - -slack // move.stride
+    return move.positions(size)

@@ -1,4 +1,4 @@
-"""Operators that work element by element, with or without broadcasting."""
+"""Operators that work element by element, with or without broadcasting, and casts."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -11,6 +11,7 @@ from onnxkit._shapes.rules import (
     Node,
     Output,
     Shape,
+    TypeMismatch,
     Value,
     agree_shapes,
     broadcast,
@@ -20,6 +21,8 @@ from onnxkit._shapes.rules import (
     rule,
     shape_of_min_rank,
 )
+from onnxkit._tensors import DTYPES
+from onnxkit.errors import InferenceError
 
 _COMPARISONS = ("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
 _UNARY = """
@@ -131,3 +134,28 @@ def _computed(node: Node, dtype: int, function: Callable[..., Any], *operands: V
         return [scalars.stored(node, function(*column), dtype) for column in columns]
 
     return holding(result, compute)
+
+
+@rule("Cast")
+def cast(x: Value, *, to: int | str, node: Node) -> Value:
+    # The first version names the type in words.
+    dtype = dict(TensorProto.DataType.items()).get(to, 0) if isinstance(to, str) else to
+    if dtype not in DTYPES:
+        raise InferenceError(f"casts to {to!r}, which is not an element type")
+    return cast_like(x, Value(dtype), node=node)
+
+
+@rule("CastLike")
+def cast_like(x: Value, like: Value, *, node: Node) -> Value:
+    if x.data is None or like.dtype not in scalars.FOLLOWED:
+        return Value(like.dtype, x.dims)
+    return Value(like.dtype, x.dims, tuple(scalars.stored(node, element, like.dtype) for element in x.data))
+
+
+@rule("BitCast", dtype="to")
+def bit_cast(x: Value, *, to: int) -> Shape:
+    if x.dtype in DTYPES and to in DTYPES and DTYPES[x.dtype].bits != DTYPES[to].bits:
+        raise TypeMismatch(
+            f"cannot read {DTYPES[x.dtype].name} as {DTYPES[to].name}, which has another width"
+        )
+    return x.shape

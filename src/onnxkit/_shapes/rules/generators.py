@@ -29,7 +29,8 @@ from onnxkit.errors import InferenceError
 
 @rule("Constant")
 def constant(**attributes: Any) -> Value:
-    require(len(attributes) == 1, f"expected one attribute that holds the value, found {len(attributes)}")
+    if len(attributes) != 1:
+        raise InferenceError(f"expected one attribute that holds the value, found {len(attributes)}")
     match attributes.popitem():
         case "value" | "sparse_value", Value() as tensor:
             return tensor
@@ -49,7 +50,8 @@ def constant(**attributes: Any) -> Value:
 @rule("ConstantOfShape")
 def constant_of_shape(shape: Value, *, value: Value | None = None, node: Node) -> Value:
     fill = Value(TensorProto.FLOAT, (1,), (0.0,)) if value is None else value
-    require(fill.size == 1, f"expected a value of one element, found {format_shape(fill.shape)}")
+    if fill.size != 1:
+        raise InferenceError(f"expected a value of one element, found {format_shape(fill.shape)}")
     shape_of_rank(shape, 1, "a shape")
     if not shape.is_small:
         return Value(fill.dtype)
@@ -110,9 +112,11 @@ def multinomial(x: Value, *, sample_size: int) -> Shape:
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int, node: Node) -> Shape:
     if depth.dims is not None:
         single = depth.rank <= 1 and not differ(depth.size, 1)
-        require(single, f"expected a depth of one element, found {format_shape(depth.dims)}")
+        if not single:
+            raise InferenceError(f"expected a depth of one element, found {format_shape(depth.dims)}")
     [count] = shape_of_rank(values, 1, "values")
-    require(not differ(count, 2), f"expected 2 values, found {count}")
+    if differ(count, 2):
+        raise InferenceError(f"expected 2 values, found {count}")
     at = normal_axis(axis, indices.rank + 1)
     classes = node.or_new_symbol(scalars.stored(node, depth.item, TensorProto.INT64))
     return (*indices.shape[:at], classes, *indices.shape[at:])

@@ -22,6 +22,7 @@ from onnxkit._shapes.rules import (
     with_dim,
 )
 from onnxkit._shapes.scalars import INTEGERS
+from onnxkit.errors import InferenceError
 
 
 @rule("Concat")
@@ -33,7 +34,10 @@ def concat(*parts: Value, axis: int = 1) -> Value:
     shape = ranked[0]
     for other in ranked[1:]:
         fits = len(other) == len(shape) and not any(map(differ, with_dim(shape, axis, UNKNOWN), other))
-        require(fits, f"cannot join {format_shape(ranked[0])} and {format_shape(other)} along axis {axis}")
+        if not fits:
+            raise InferenceError(
+                f"cannot join {format_shape(ranked[0])} and {format_shape(other)} along axis {axis}"
+            )
         shape = agree_shapes(with_dim(shape, axis, UNKNOWN), other, "the shapes")
     length = total(UNKNOWN if part.dims is None else part.dims[axis] for part in parts)
     result = Value(dims=with_dim(shape, axis, length))
@@ -49,9 +53,8 @@ def split_(
     count = node.output_count
     if node.version >= 18:
         require((split is None) != (num_outputs is None), "expected either the input split or num_outputs")
-    require(
-        num_outputs is None or count <= num_outputs, f"has {count} outputs, but num_outputs is {num_outputs}"
-    )
+    if num_outputs is not None and count > num_outputs:
+        raise InferenceError(f"has {count} outputs, but num_outputs is {num_outputs}")
     axis = normal_axis(axis, x.rank)
     whole = x.shape[axis]
     if split is not None:
@@ -59,9 +62,8 @@ def split_(
         sizes = node.sizes(split) if split.is_small else tuple(node.new_symbol() for _ in range(count))
         agree(total(sizes), whole, f"the sum of split and the size of axis {axis}")
     elif num_outputs is None:
-        require(
-            not isinstance(whole, int) or whole % count == 0, f"cannot split {whole} into {count} equal parts"
-        )
+        if isinstance(whole, int) and whole % count != 0:
+            raise InferenceError(f"cannot split {whole} into {count} equal parts")
         sizes = (whole // count,) * count
     else:
         chunk = ceil_div(whole, num_outputs)

@@ -13,7 +13,6 @@ from onnxkit._shapes.rules import (
     differ,
     normal_axis,
     product,
-    require,
     rule,
     shape_of_rank,
     with_dim,
@@ -101,7 +100,8 @@ def dynamic_quantize_linear(x: Value) -> Outputs:
 @rule("DequantizePacked", dtype="output_dtype")
 def dequantize_packed(x: Value, *, format: str, shape: tuple[int, ...]) -> Shape:
     require_choice(format, _BLOCKS, "format")
-    require(shape and min(shape) >= 0, f"expected a shape of one or more sizes, found {list(shape)}")
+    if not shape or min(shape) < 0:
+        raise InferenceError(f"expected a shape of one or more sizes, found {list(shape)}")
     elements, size = _BLOCKS[format]
     blocks = product(shape[:-1]) * share(shape[-1], elements, "the last dimension", "the elements of a block")
     agree(shape_of_rank(x, 1, "x")[0], blocks * size, "the bytes of x and those that the shape needs")
@@ -143,15 +143,15 @@ def _code_group(
 ) -> tuple[int, int]:
     """How many codes are packed together, and into how many bits."""
     if bits is not None and radix is None and group_size is None:
-        require(1 <= bits <= 8, f"expected bits from 1 to 8, found {bits}")
+        if not 1 <= bits <= 8:
+            raise InferenceError(f"expected bits from 1 to 8, found {bits}")
         return 1, bits
     if bits is not None or radix is None or group_size is None:
         raise InferenceError("expected either bits, or radix and group_size")
-    require(2 <= radix <= 256, f"expected a radix from 2 to 256, found {radix}")
-    require(
-        1 <= group_size < 63 and radix**group_size < 2**63,
-        f"expected a group_size whose groups fit in an int64, found {group_size}",
-    )
+    if not 2 <= radix <= 256:
+        raise InferenceError(f"expected a radix from 2 to 256, found {radix}")
+    if not 1 <= group_size < 63 or radix**group_size >= 2**63:
+        raise InferenceError(f"expected a group_size whose groups fit in an int64, found {group_size}")
     return group_size, (radix**group_size - 1).bit_length()
 
 

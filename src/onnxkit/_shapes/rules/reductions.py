@@ -15,11 +15,11 @@ from onnxkit._shapes.rules import (
     differ,
     format_shape,
     normal_axis,
-    require,
     rule,
     shape_of_min_rank,
     with_dim,
 )
+from onnxkit.errors import InferenceError
 
 _STEPS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
 
@@ -31,7 +31,8 @@ def reduction(
     if axes is not None and axes.constant is None:
         if keepdims:
             return Value(dims=tuple(1 if dim == 1 else UNKNOWN for dim in x.shape))
-        require(len(axes.elements) <= x.rank, f"has more axes to reduce than {format_shape(x.shape)}")
+        if len(axes.elements) > x.rank:
+            raise InferenceError(f"has more axes to reduce than {format_shape(x.shape)}")
         return Value(dims=(UNKNOWN,) * (x.rank - len(axes.elements)))
     if axes is not None and axes.ints:
         reduced = {normal_axis(axis, x.rank) for axis in axes.ints}
@@ -59,12 +60,11 @@ def _reduced(shape: Shape, axes: set[int], keepdims: int) -> Shape:
 
 @rule("TopK")
 def top_k(x: Value, k: Value, *, axis: int, node: Node) -> Outputs:
-    if k.dims is not None and node.version >= 10:
-        require(
-            k.rank == 1 and not differ(k.size, 1), f"expected K of shape [1], found {format_shape(k.dims)}"
-        )
+    if k.dims is not None and node.version >= 10 and (k.rank != 1 or differ(k.size, 1)):
+        raise InferenceError(f"expected K of shape [1], found {format_shape(k.dims)}")
     size = x.shape[normal_axis(axis, x.rank)]
-    require(not at_most(size + 1, k.item), f"cannot take the top {k.item} of {size}")
+    if at_most(size + 1, k.item):
+        raise InferenceError(f"cannot take the top {k.item} of {size}")
     if k.item == 0:
         node.tolerate("has a K of 0, where the specification asks for a positive one")
     return [with_dim(x.shape, axis, node.or_new_symbol(k.item))] * 2

@@ -21,6 +21,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     vector,
 )
+from onnxkit.errors import InferenceError
 
 
 @rule("Shape")
@@ -43,14 +44,18 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
     shape_of_rank(shape, 1, "a shape")
     wanted = shape.elements
     complaint = f"cannot reshape {'?' if x.dims is None else format_shape(x.dims)} to {format_shape(wanted)}"
-    require(wanted.count(-1) <= 1, f"{complaint}: only one size may be -1")
-    require(not any(isinstance(dim, int) and dim < -1 for dim in wanted), f"{complaint}: a size is negative")
-    require(not (allowzero and 0 in wanted and -1 in wanted), f"{complaint}: allowzero forbids 0 with -1")
+    if wanted.count(-1) > 1:
+        raise InferenceError(f"{complaint}: only one size may be -1")
+    if any(isinstance(dim, int) and dim < -1 for dim in wanted):
+        raise InferenceError(f"{complaint}: a size is negative")
+    if allowzero and 0 in wanted and (-1 in wanted):
+        raise InferenceError(f"{complaint}: allowzero forbids 0 with -1")
 
     target = list(wanted)
     copied = [] if allowzero else [axis for axis, dim in enumerate(wanted) if dim == 0]
     for axis in copied:
-        require(x.dims is None or axis < x.rank, f"{complaint}: there is no axis {axis} for 0 to copy")
+        if x.dims is not None and axis >= x.rank:
+            raise InferenceError(f"{complaint}: there is no axis {axis} for 0 to copy")
         target[axis] = UNKNOWN if x.dims is None else x.dims[axis]
 
     # One size that is not given follows from the others, whether it is -1 or is not known.
@@ -117,7 +122,8 @@ def _remaining_size(x: Value, others: list[Dim], copied: list[int], complaint: s
 def flatten(x: Value, *, axis: int) -> Value:
     if x.dims is None:
         return Value(dims=(1 if axis == 0 else UNKNOWN, UNKNOWN))
-    require(-x.rank <= axis <= x.rank, f"has axis {axis}, which is out of range for rank {x.rank}")
+    if not -x.rank <= axis <= x.rank:
+        raise InferenceError(f"has axis {axis}, which is out of range for rank {x.rank}")
     return _reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
@@ -128,13 +134,13 @@ def squeeze(x: Value, axes: Value | None) -> Value:
             raise Undetermined
         return _reshaped(x, tuple(dim for dim in x.shape if dim != 1))
     if axes.constant is None:
-        require(len(axes.elements) <= x.rank, f"has more axes to remove than {format_shape(x.shape)}")
+        if len(axes.elements) > x.rank:
+            raise InferenceError(f"has more axes to remove than {format_shape(x.shape)}")
         return Value(dims=(UNKNOWN,) * (x.rank - len(axes.elements)))
     dropped = {normal_axis(axis, x.rank) for axis in axes.ints}
     for axis in dropped:
-        require(
-            not differ(x.shape[axis], 1), f"cannot remove axis {axis} of {format_shape(x.shape)}: it is not 1"
-        )
+        if differ(x.shape[axis], 1):
+            raise InferenceError(f"cannot remove axis {axis} of {format_shape(x.shape)}: it is not 1")
     return _reshaped(x, tuple(dim for axis, dim in enumerate(x.shape) if axis not in dropped))
 
 
@@ -154,7 +160,8 @@ def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Value:
     order = perm or tuple(reversed(range(x.rank)))
     shape = (UNKNOWN,) * len(order) if x.dims is None else x.dims
     is_permutation = sorted(order) == list(range(len(shape)))
-    require(is_permutation, f"cannot put the axes of {format_shape(shape)} in the order {list(order)}")
+    if not is_permutation:
+        raise InferenceError(f"cannot put the axes of {format_shape(shape)} in the order {list(order)}")
     return holding(Value(dims=tuple(shape[axis] for axis in order)), lambda: select(x, {}, order), x)
 
 
@@ -175,9 +182,8 @@ def space_to_depth(x: Value, *, blocksize: int) -> Shape:
 def _in_blocks(dim: Dim, block: int, name: str) -> Dim:
     require(block > 0, "expected a positive blocksize")
     require(block <= INT64_MAX, "has a blocksize that is too large")
-    require(
-        not isinstance(dim, int) or dim % block == 0, f"cannot divide {name}, {dim}, into blocks of {block}"
-    )
+    if isinstance(dim, int) and dim % block != 0:
+        raise InferenceError(f"cannot divide {name}, {dim}, into blocks of {block}")
     return dim // block
 
 

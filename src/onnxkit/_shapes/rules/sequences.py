@@ -25,6 +25,7 @@ from onnxkit._shapes.rules.joining import concat, cut
 from onnxkit._shapes.rules.reshaping import unsqueeze
 from onnxkit._shapes.values import MAX_ELEMENTS
 from onnxkit._tensors import DTYPES
+from onnxkit.errors import InferenceError
 
 
 def item_of(sequence: Value) -> Value:
@@ -51,13 +52,15 @@ def _place(sequence: Value, position: Value | None, *, past_end: bool = False) -
     index = count - 1 + past_end if position is None else position.item
     if not isinstance(index, int):
         return None
-    require(-count <= index < count + past_end, f"has no position {index} in a sequence of {count}")
+    if not -count <= index < count + past_end:
+        raise InferenceError(f"has no position {index} in a sequence of {count}")
     return index + count if index < 0 else index
 
 
 @rule("SequenceEmpty")
 def empty(*, dtype: int = 1) -> Value:
-    require(dtype in DTYPES, f"has dtype={dtype}, which is not an element type")
+    if dtype not in DTYPES:
+        raise InferenceError(f"has dtype={dtype}, which is not an element type")
     return _listing([], dtype)
 
 
@@ -113,7 +116,8 @@ def split_to_sequence(x: Value, split: Value | None, *, axis: int, keepdims: int
     uneven = Value(x.dtype, with_dim(x.shape, axis, UNKNOWN))
     if split.dims is None:
         return sequence_of(uneven)
-    require(split.rank <= 1, f"expected split to be a scalar or a list, found {format_shape(split.dims)}")
+    if split.rank > 1:
+        raise InferenceError(f"expected split to be a scalar or a list, found {format_shape(split.dims)}")
     if split.rank == 1:
         if not split.is_small:
             return sequence_of(uneven, split.dims[0])
@@ -124,7 +128,8 @@ def split_to_sequence(x: Value, split: Value | None, *, axis: int, keepdims: int
         return _listing(cut(x, axis, split.elements), x.dtype)
 
     chunk = split.item
-    require(not isinstance(chunk, int) or chunk > 0, f"expected a positive split, found {chunk}")
+    if isinstance(chunk, int) and chunk <= 0:
+        raise InferenceError(f"expected a positive split, found {chunk}")
     count = ceil_div(whole, chunk)
     if isinstance(count, int) and 0 < count <= MAX_ELEMENTS:
         return _listing(cut(x, axis, (*[chunk] * (count - 1), whole - chunk * (count - 1))), x.dtype)
@@ -135,7 +140,8 @@ def split_to_sequence(x: Value, split: Value | None, *, axis: int, keepdims: int
 
 @rule("ConcatFromSequence")
 def concat_from_sequence(sequence: Value, *, axis: int, new_axis: int, node: Node) -> Value:
-    require(new_axis in (0, 1), f"expected new_axis to be 0 or 1, found {new_axis}")
+    if new_axis not in (0, 1):
+        raise InferenceError(f"expected new_axis to be 0 or 1, found {new_axis}")
     item = item_of(sequence)
     parts = list(sequence.data or [item])
     if all(part.dims is None for part in parts):

@@ -1,20 +1,25 @@
-"""Normalization and dropout, which keep the shape of their input."""
+"""Normalization, dropout, recurrent layers and losses."""
 
 from onnxkit._proto import TensorProto
 from onnxkit._shapes.rules import (
     UNKNOWN,
+    Dim,
     Node,
     Output,
     Outputs,
     Shape,
     Value,
     normal_axis,
-    require,
     require_broadcast_to,
     rule,
     shape_of_min_rank,
+    shape_of_rank,
 )
-from onnxkit._shapes.rules.operands import match_shape, named_type, scalar, share
+from onnxkit._shapes.rules.operands import at_least, match_shape, named_type, require_choice, scalar, share
+from onnxkit.errors import InferenceError
+
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
 @rule("LRN", "MeanVarianceNormalization")
@@ -35,9 +40,10 @@ def batch_normalization(
     if node.version >= 14:
         expected = 3 if training_mode else 1
         found = node.output_count
-        require(
-            found == expected, f"expected {expected} outputs for training_mode={training_mode}, found {found}"
-        )
+        if found != expected:
+            raise InferenceError(
+                f"expected {expected} outputs for training_mode={training_mode}, found {found}"
+            )
     if not spatial:
         return [x.dims]
     channels: Shape = (UNKNOWN,) if x.dims is None else shape_of_min_rank(x, 1, "X")[1:2] or (1,)
@@ -95,3 +101,59 @@ def dropout(x: Value, *options: Value | None, node: Node) -> Outputs:
     for option, name in zip(options, ("ratio", "training_mode"), strict=False):
         scalar(option, name, node)
     return [x.dims, x.dims]
+
+
+@rule(*_GATES)
+def recurrent(
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None = None,
+    sequence_lens: Value | None = None,
+    initial_h: Value | None = None,
+    initial_c: Value | None = None,
+    *,
+    direction: str = "forward",
+    hidden_size: Dim = UNKNOWN,
+    layout: int = 0,
+    node: Node,
+) -> Outputs:
+    if direction == "foward" and node.version < 3:  # the default of GRU-1 is spelt so
+        direction = "forward"
+    require_choice(direction, _DIRECTIONS, "direction")
+    if layout not in (0, 1):
+        raise InferenceError(f"expected layout 0 or 1, found {layout}")
+    directions = _DIRECTIONS[direction]
+    first, second, features = shape_of_rank(x, 3, "X")
+    batch, steps = (first, second) if layout else (second, first)
+
+    gates = _GATES.get(node.op_type, UNKNOWN)
+    at_least(hidden_size, 1, "hidden_size")
+    _, _, hidden = match_shape(r, (directions, gates * hidden_size, hidden_size), "R")
+    match_shape(w, (directions, gates * hidden, features), "W")
+    match_shape(bias, (directions, 2 * gates * hidden), "B")
+    (batch,) = match_shape(sequence_lens, (batch,), "sequence_lens")
+
+    state = (batch, directions, hidden) if layout else (directions, batch, hidden)
+    match_shape(initial_h, state, "initial_h")
+    match_shape(initial_c, state, "initial_c")
+    return [(batch, steps, directions, hidden) if layout else (steps, *state), state, state]
+
+
+@rule("NegativeLogLikelihoodLoss")
+def loss(scores: Value, target: Value, weight: Value | None = None, *, reduction: str) -> Shape | None:
+    require_choice(reduction, ("none", "sum", "mean"), "reduction")
+    samples = target.dims
+    classes: Shape = (UNKNOWN,)
+    if scores.dims is not None:
+        shape = shape_of_min_rank(scores, 2, "scores")
+        samples, classes = match_shape(target, shape[:1] + shape[2:], "target"), shape[1:2]
+    match_shape(weight, classes, "weight")
+    return samples if reduction == "none" else ()
+
+
+@rule("SoftmaxCrossEntropyLoss")
+def softmax_cross_entropy(
+    scores: Value, labels: Value, weight: Value | None = None, *, reduction: str
+) -> Outputs:
+    return [loss(scores, labels, weight, reduction=reduction), scores.dims]
