@@ -19,6 +19,14 @@ from onnxkit._graph.imports import (
     local_functions,
     opset_versions,
 )
+from onnxkit._graph.modules import (
+    ModulePath,
+    lineage,
+    module_name,
+    modules_by_scope,
+    node_modules,
+    select_nodes,
+)
 from onnxkit._graph.names import (
     FreshNames,
     annotated_names,

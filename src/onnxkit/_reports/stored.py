@@ -4,7 +4,7 @@ from collections import ChainMap
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from onnxkit._graph import Body, canonical_domain
+from onnxkit._graph import Body, Dataflow, all_bodies, canonical_domain, nodes_with_subgraphs, subgraphs
 from onnxkit._proto import FunctionProto, NodeProto, SparseTensorProto, TensorProto
 from onnxkit._shapes import TypedScope
 from onnxkit._tensors import DTYPES, byte_size, element_count
@@ -73,6 +73,22 @@ def constants(body: Body) -> dict[str, Stored]:
         if op_type == "Constant" and (value := _constant_value(nodes[index])) is not None:
             found[nodes[index].output[0]] = value
     return found
+
+
+def node_parameters(body: Body, flow: Dataflow) -> dict[int | None, int]:
+    """The elements of the initializers that each node is the first to read, or holds in its subgraphs.
+
+    Those that no node reads are under None.
+    """
+    counts: dict[int | None, int] = {}
+    for name, tensor in initializers(body):
+        reader = next(iter(flow.consumers.get(name, ())), None)
+        counts[reader] = counts.get(reader, 0) + weigh(name, tensor).elements
+    for index, node in nodes_with_subgraphs(body).items():
+        inner = (inner for graph in subgraphs(node) for inner in all_bodies(graph))
+        held = sum(weigh(*entry).elements for graph in inner for entry in initializers(graph))
+        counts[index] = counts.get(index, 0) + held
+    return counts
 
 
 def visible_constants(top: TypedScope) -> dict[TypedScope, ChainMap[str, Stored]]:

@@ -1,9 +1,5 @@
 """Nests the items of each body, so that no level has more boxes than can be read."""
 
-from collections.abc import Callable, Iterable
-from itertools import takewhile
-
-from onnxkit._reports.modules import ModulePath
 from onnxkit._shapes import total
 from onnxkit._viewer.parts import Splitter
 from onnxkit._viewer.scene import Item, Scene
@@ -69,7 +65,6 @@ def _is_drawn_in_readers(item: Item) -> bool:
 def _fold_body(holder: Item) -> None:
     drawn = [item for item in holder.children if not item.is_inlined]
     inner = _in_order([item for item in drawn if item.kind not in _ENDS])
-    _adopt_strays(inner)
     folder = _Folder(inner)
     inputs, outputs = (folder.ends([item for item in drawn if item.kind == kind]) for kind in _ENDS)
     middle = folder.nest(inner, 0)
@@ -92,36 +87,6 @@ def _in_order(items: list[Item]) -> list[Item]:
     for position, item in enumerate(items):
         item.position = position
     return items
-
-
-def _adopt_strays(items: list[Item]) -> None:
-    """A node that lost its scope, as those of scripted functions do, joins the module that surrounds it."""
-    strays = [item for item in items if item.kind == "node" and not item.module and "/" not in item.name]
-    if not any(item.module for item in items):
-        return
-    before = _nearest_scopes(strays, lambda item: (signal.producer for _, signal in item.inputs))
-    after = _nearest_scopes(
-        strays[::-1], lambda item: (r for _, signal in item.outputs for r in signal.readers)
-    )
-    for item in strays:
-        item.module = _common_scope([before[item], after[item]]) or ()
-
-
-def _nearest_scopes(
-    strays: list[Item], neighbours: Callable[[Item], Iterable[Item]]
-) -> dict[Item, ModulePath | None]:
-    """The scope that holds all of a stray's nearest other nodes on one side. None when it has none."""
-    found: dict[Item, ModulePath | None] = {}
-    for item in strays:
-        others = (other for other in neighbours(item) if not other.is_inlined)
-        found[item] = _common_scope(found.get(other, other.module) for other in others)
-    return found
-
-
-def _common_scope(scopes: Iterable[ModulePath | None]) -> ModulePath | None:
-    known = [scope for scope in scopes if scope is not None]
-    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*known, strict=False))
-    return tuple(parts[0] for parts in shared) if known else None
 
 
 class _Folder:

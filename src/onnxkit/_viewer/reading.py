@@ -8,10 +8,12 @@ from pathlib import Path
 from onnxkit._graph import (
     Body,
     Dataflow,
+    Scope,
     callee_key,
     canonical_domain,
     function_key,
     input_names,
+    node_modules,
     nodes_with_subgraphs,
     opset_versions,
     output_names,
@@ -20,11 +22,10 @@ from onnxkit._graph import (
 from onnxkit._operators import find_schema
 from onnxkit._proto import FunctionProto, GraphProto, NodeProto
 from onnxkit._reports.cost import MacCounter
-from onnxkit._reports.modules import node_modules, node_parameters
 from onnxkit._reports.quantization import describe_link, trace
 from onnxkit._reports.sharding import describe_node_sharding
 from onnxkit._reports.sources import Opened
-from onnxkit._reports.stored import Stored, constants, initializers, visible_constants, weigh
+from onnxkit._reports.stored import Stored, constants, initializers, node_parameters, visible_constants, weigh
 from onnxkit._shapes import NOTHING, TypedScope, Value, analyze
 from onnxkit._shapes.results import Values
 from onnxkit._viewer import phrases
@@ -82,7 +83,7 @@ class _Reader:
         stored = constants(body)
         self._add_sources(level, scope, stored)
 
-        modules, parameters = node_modules(body, flow), node_parameters(body, flow)
+        modules, parameters = node_modules(Scope(body)), node_parameters(body, flow)
         macs = self.counter.count(scope)
         headers = list(rows(body.node, "op_type", "name", "domain", "input"))
         for index, (op_type, name, domain, _) in enumerate(headers):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from onnxkit._reports.modules import ModulePath
+from onnxkit._graph import ModulePath
 from onnxkit._reports.sources import Opened
 from onnxkit._reports.stored import Stored
 from onnxkit._shapes import Dim

@@ -5,11 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from onnxkit._graph import Dataflow, all_bodies, initializer_names
+from onnxkit._graph import (
+    Dataflow,
+    ModulePath,
+    Scope,
+    all_bodies,
+    initializer_names,
+    lineage,
+    module_name,
+    node_modules,
+)
 from onnxkit._reports.cost.counting import MacCounter, MemoryMeter, ScopeMacs, Uncounted, is_free
-from onnxkit._reports.modules import ModulePath, node_modules, node_parameters
 from onnxkit._reports.sizes import input_symbols, require_symbols
 from onnxkit._reports.sources import Opened, Source, open_source
+from onnxkit._reports.stored import node_parameters
 from onnxkit._shapes import UNKNOWN, Dim, TypedScope, analyze, compact_text, read_type, symbols_of, total
 from onnxkit._wire import rows
 
@@ -141,28 +150,28 @@ def _formula(macs: Dim, uncounted: int, reported: int) -> str | None:
 def _modules(run: _Run) -> tuple[ModuleCost, ...]:
     graph = run.model.graph
     flow = Dataflow(graph)
-    module_of = node_modules(graph, flow)
+    module_of = node_modules(Scope(graph))
     nodes: Counter[ModulePath] = Counter({(): 0})
     for path, count in Counter(module_of).items():
-        nodes.update(dict.fromkeys(_lineage(path), count))
+        nodes.update(dict.fromkeys(lineage(path), count))
 
     def add_up(figures: Mapping[int, Dim]) -> defaultdict[ModulePath, list[Dim]]:
         parts: defaultdict[ModulePath, list[Dim]] = defaultdict(list)
         for index, figure in figures.items():
-            for path in _lineage(module_of[index]):
+            for path in lineage(module_of[index]):
                 parts[path].append(figure)
         return parts
 
     parameters: Counter[ModulePath] = Counter()
     for reader, count in node_parameters(graph, flow).items():
-        parameters.update(dict.fromkeys(_lineage(() if reader is None else module_of[reader]), count))
+        parameters.update(dict.fromkeys(lineage(() if reader is None else module_of[reader]), count))
     sized, symbolic = add_up(run.sized_macs.nodes), add_up(run.symbolic_macs.nodes)
     gaps = add_up(dict.fromkeys(run.sized_macs.uncounted, 1))
     formula_gaps = add_up(dict.fromkeys(run.symbolic_macs.uncounted, 1))
     first_seen = {path: order for order, path in enumerate(nodes)}
     return tuple(
         ModuleCost(
-            name="/" + "/".join(path),
+            name=module_name(path),
             depth=len(path),
             nodes=nodes[path],
             parameters=parameters[path],
@@ -170,10 +179,5 @@ def _modules(run: _Run) -> tuple[ModuleCost, ...]:
             macs_formula=_formula(total(symbolic[path]), len(formula_gaps[path]), len(gaps[path])),
             uncounted=len(gaps[path]),
         )
-        for path in sorted(nodes, key=lambda path: [first_seen[outer] for outer in _lineage(path)])
+        for path in sorted(nodes, key=lambda path: [first_seen[outer] for outer in lineage(path)])
     )
-
-
-def _lineage(path: ModulePath) -> list[ModulePath]:
-    """A module and those that hold it, outermost first."""
-    return [path[:depth] for depth in range(len(path) + 1)]
