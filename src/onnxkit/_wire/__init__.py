@@ -21,6 +21,7 @@ from onnxkit._wire._core import (
     iter_numbers,
     link,
     map_file,
+    origin_of,
     path_of,
     present_fields,
     release_pages,
@@ -28,4 +29,5 @@ from onnxkit._wire._core import (
     unknown_fields,
     view_bytes,
     view_numbers,
+    with_origin,
 )

@@ -92,6 +92,15 @@ def map_file(descriptor: int, path: bytes) -> memoryview:
     writing its bytes, once the file at the absolute `path` has been rewritten in place.
     """
 
+def with_origin(data: _Bytes, origin: Any, offset: int = 0) -> memoryview:
+    """The same bytes, which from now on tell `origin_of` that they are from `offset` in `origin`."""
+
+def origin_of(data: _Bytes | Message) -> tuple[Any, int] | None:
+    """The origin and offset of some bytes, or of those that a message was decoded from.
+
+    Bytes that were copied have none, and fields of up to 1 KiB are copied.
+    """
+
 def release_pages(data: _Bytes) -> None:
     """If `data` is part of a mapped file, stop counting it as resident. It can still be read."""
 

@@ -40,6 +40,7 @@ cdef class Buffer:
     cdef Py_ssize_t size
     cdef object owner  # None when `start` is ours to free
     cdef Mapping mapping
+    cdef tuple origin  # what `with_origin` was given, and the address that offsets count from
     # Upper bounds for any message in these bytes, which spare later passes over them.
     cdef int depth
     cdef uint64_t classes
@@ -70,7 +71,7 @@ cdef Buffer buffer_over(const uint8_t* start, Py_ssize_t size, object owner):
     cdef Buffer buffer = Buffer.__new__(Buffer)
     buffer.start, buffer.size, buffer.owner = start, size, owner
     if type(owner) is Buffer:
-        buffer.mapping = (<Buffer>owner).mapping
+        buffer.mapping, buffer.origin = (<Buffer>owner).mapping, (<Buffer>owner).origin
         if type((<Buffer>owner).owner) is Buffer:  # so that views of views form no chain
             buffer.owner = (<Buffer>owner).owner
     return buffer

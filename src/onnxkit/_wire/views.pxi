@@ -179,3 +179,17 @@ cdef inline object content_key(Message message, FieldInfo* field):
     if has_stopped(&writer):
         return object()
     return text_object(BYTES, writer.end - writer.total, writer.total)
+
+
+def with_origin(data, origin, Py_ssize_t offset=0):
+    cdef Buffer buffer = buffer_of(data)
+    buffer.origin = (origin, <Py_ssize_t>buffer.start - offset)
+    return memoryview(buffer)
+
+
+def origin_of(data):
+    cdef Buffer buffer = (<Message>data).buffer if isinstance(data, Message) else buffer_of(data)
+    if buffer is None or buffer.origin is None:
+        return None
+    origin, base = buffer.origin
+    return origin, <Py_ssize_t>buffer.start - base
