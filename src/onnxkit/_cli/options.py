@@ -1,5 +1,8 @@
 """The arguments and options that commands share."""
 
+import contextlib
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +11,21 @@ import click
 # Nothing is checked here: the loader says better what is wrong with a file, and that is exit 1.
 PATH = click.Path(path_type=Path, readable=False)
 
+
+class _Output(click.Path):
+    """A file to write. If that is stdout, all that the command prints goes to stderr."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        with contextlib.suppress(OSError):
+            if ctx and value != os.devnull and os.path.samestat(Path(value).stat(), os.fstat(1)):
+                ctx.with_resource(contextlib.redirect_stdout(sys.stderr))
+        return super().convert(value, param, ctx)
+
+
+OUTPUT = _Output(path_type=Path, readable=False)
+
 model_argument = click.argument("model", type=PATH)
-output_option = click.option("-o", "--output", type=PATH, required=True, help="The file to write.")
+output_option = click.option("-o", "--output", type=OUTPUT, required=True, help="The file to write.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from onnxkit._cli.edits import rewriting
-from onnxkit._cli.options import PATH, model_argument
+from onnxkit._cli.options import OUTPUT, model_argument
 from onnxkit._editing.cutting import cut
 
 
 @click.command("cut")
 @model_argument
 # `--output` names a value here, so the file has only the short option.
-@click.option("-o", "target", type=PATH, required=True, help="The file to write.")
+@click.option("-o", "target", type=OUTPUT, required=True, help="The file to write.")
 @click.option(
     "--input",
     "inputs",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from onnxkit._cli.options import PATH, json_option, model_argument
+from onnxkit._cli.options import OUTPUT, json_option, model_argument
 from onnxkit._cli.sheet import section, shape_text, whole_lines
 from onnxkit._cli.terminal import note, print_json, progress, say
 from onnxkit._reports.quantization import QuantizedTensor, annotate_quantization, quantization
@@ -16,7 +16,7 @@ from onnxkit._wording import counted, printable
 @click.command("quant")
 @model_argument
 @click.option("--annotate", is_flag=True, help="Write a copy that records the result as TensorAnnotations.")
-@click.option("-o", "--output", type=PATH, help="The file that --annotate writes.")
+@click.option("-o", "--output", type=OUTPUT, help="The file that --annotate writes.")
 @json_option
 def command(model: Path, annotate: bool, output: Path | None, as_json: bool) -> None:
     """List the quantized tensors, with their scales and zero points.

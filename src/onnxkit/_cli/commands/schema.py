@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from onnxkit import schema
-from onnxkit._cli.options import PATH, json_option
+from onnxkit._cli.options import OUTPUT, json_option
 from onnxkit._cli.terminal import print_json
 from onnxkit._storage import atomic_write
 from onnxkit._viewer.message_map import Format
@@ -21,7 +21,7 @@ from onnxkit.errors import SchemaError
     type=click.Choice(typing.get_args(Format)),
     help="What to draw. The default is tree, or the suffix of the output: .dot, .svg or .html.",
 )
-@click.option("-o", "--output", type=PATH, help="Write to this file instead of printing.")
+@click.option("-o", "--output", type=OUTPUT, help="Write to this file instead of printing.")
 @json_option
 def command(message: str | None, format_name: Format | None, output: Path | None, as_json: bool) -> None:
     """Draw which ONNX message contains which.

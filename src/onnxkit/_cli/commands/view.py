@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from onnxkit._cli.options import PATH, dim_option, model_argument
+from onnxkit._cli.options import OUTPUT, PATH, dim_option, model_argument
 from onnxkit._cli.terminal import note, progress, say
 from onnxkit._viewer import view
 
 
 @click.command("view")
 @model_argument
-@click.option("-o", "--output", type=PATH, help="Write the page to this file instead of opening it.")
+@click.option("-o", "--output", type=OUTPUT, help="Write the page to this file instead of opening it.")
 @click.option(
     "--diff", "other", type=PATH, metavar="OTHER", help="Colour what OTHER adds, removes and changes."
 )
