@@ -5,21 +5,27 @@ from functools import cached_property
 
 from onnxkit._graph.bodies import Body, nodes_with_subgraphs
 from onnxkit._graph.names import captured_names
-from onnxkit._wire import rows
+from onnxkit._wire import Links, first_alike
 
 
 class Dataflow:
     """A snapshot of one body's edges. Nodes go by index, and need not be in order.
 
-    A node reads its inputs, and then whatever its subgraphs capture.
+    A node reads its inputs, and then whatever its subgraphs capture. The compiled `links` answer
+    without an object for each name, which the lists and dicts here make when they are first asked for.
     """
 
     def __init__(self, body: Body) -> None:
-        edges = list(rows(body.node, "input", "output"))
-        self.reads: list[tuple[str, ...]] = [inputs for inputs, _ in edges]
-        self.outputs: list[tuple[str, ...]] = [outputs for _, outputs in edges]
-        for index, node in nodes_with_subgraphs(body).items():
-            self.reads[index] += tuple(captured_names(node))
+        captured = {index: captured_names(node) for index, node in nodes_with_subgraphs(body).items()}
+        self.links = Links(body.node, "input", "output", captured)
+
+    @cached_property
+    def reads(self) -> list[tuple[str, ...]]:
+        return self.links.reads()
+
+    @cached_property
+    def outputs(self) -> list[tuple[str, ...]]:
+        return self.links.writes()
 
     @cached_property
     def producer(self) -> dict[str, int]:
@@ -34,11 +40,10 @@ class Dataflow:
         consumers.pop("", None)
         return consumers
 
-    @cached_property
+    @property
     def is_sorted(self) -> bool:
         """Whether every node comes after those whose values it reads."""
-        producer = self.producer
-        return all(producer.get(name, -1) < index for index, names in enumerate(self.reads) for name in names)
+        return self.links.is_sorted
 
     @cached_property
     def needs(self) -> list[list[int]]:
@@ -60,3 +65,11 @@ class Dataflow:
                     nodes.add(index)
                     pending += self.reads[index]
         return nodes, met
+
+
+def first_same_call(body: Body) -> list[int]:
+    """For each node, the index of the first that differs from it only in its names and annotations.
+
+    Both omit the same inputs and outputs. A node with over 1 KiB of attributes is like no other.
+    """
+    return first_alike(body.node, "op_type", "domain", "overload", "attribute", blanks_of=("input", "output"))

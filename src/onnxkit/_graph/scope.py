@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress, count
 from typing import NamedTuple, Self, cast
 
 from onnxkit._graph.bodies import Body, nodes_with_subgraphs
 from onnxkit._graph.constants import Stored, initializers
-from onnxkit._graph.dataflow import Dataflow
+from onnxkit._graph.dataflow import Dataflow, first_same_call
 from onnxkit._graph.imports import opset_versions
 from onnxkit._graph.names import bound_names, input_names, output_names
 from onnxkit._graph.node import Node
 from onnxkit._graph.order import stable_order
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, LATEST_OPSETS, canonical_domain
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto
-from onnxkit._wire import path_of, rows
+from onnxkit._wire import first_alike, path_of
 
 
 class Scope:
@@ -126,6 +127,11 @@ class Scope:
         """The indices of the nodes in an order in which they can run. Raises `CycleError`."""
         return range(len(self.body.node)) if self.flow.is_sorted else stable_order(self.flow.needs)
 
+    @cached_property
+    def calls(self) -> list[int]:
+        """For each node, the index of the first that makes the same call."""
+        return first_same_call(self.body)
+
     def node(self, index: int) -> Node:
         if (node := self._views.get(index)) is None:
             node = self._views[index] = Node(self, index, self.body.node[index])
@@ -133,9 +139,16 @@ class Scope:
 
     def nodes(self, *op_types: str, domain: str = "") -> Iterator[Node]:
         """All nodes, or those of some operators of one domain."""
-        for index, (op_type, owner) in enumerate(rows(self.body.node, "op_type", "domain")):
-            if not op_types or (op_type in op_types and canonical_domain(owner) == domain):
-                yield self.node(index)
+        nodes = self.body.node
+        if not op_types:
+            return map(self.node, range(len(nodes)))
+        operators = first_alike(nodes, "op_type", "domain")
+        chosen = {
+            first
+            for first in set(operators)
+            if nodes[first].op_type in op_types and canonical_domain(nodes[first].domain) == domain
+        }
+        return map(self.node, compress(count(), map(chosen.__contains__, operators)) if chosen else ())
 
     @cached_property
     def _views(self) -> dict[int, Node]:
@@ -168,7 +181,7 @@ class Scope:
 
     def defines(self, name: str) -> bool:
         """Whether the body itself has an input, an initializer or a node's output of this name."""
-        return name in self.flow.producer or name in self.initializers or name in self.inputs
+        return name in self.initializers or name in self.inputs or self.flow.links.writer_of(name) is not None
 
     def owner(self, name: str) -> Self | None:
         """The scope that defines a name as it is seen from here: this one, or one around it."""
@@ -180,7 +193,7 @@ class Scope:
     def producer(self, name: str) -> Node | None:
         """The node that defines a value, here or further out."""
         owner = self.owner(name)
-        index = owner.flow.producer.get(name) if owner else None
+        index = owner.flow.links.writer_of(name) if owner else None
         return None if owner is None or index is None else owner.node(index)
 
     def consumers(self, name: str) -> Sequence[Node]:

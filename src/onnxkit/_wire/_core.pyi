@@ -183,3 +183,37 @@ def rows(messages: RepeatedMessages[Any], *field_names: str) -> Iterator[tuple[A
     `None` when it is absent, else a hashable that is equal only for equal contents. Contents of
     over 1 KiB, or with deferred bytes, get a key that equals no other.
     """
+
+def first_alike(
+    messages: RepeatedMessages[Any], *field_names: str, blanks_of: Iterable[str] = ()
+) -> list[int]:
+    """For each message, the position of the first that has the same in these fields: its own, or an earlier.
+
+    An absent scalar is the same as an empty one. Message fields are compared as `rows` compares their
+    keys. Of the lists of strings in `blanks_of`, only the length counts, and which strings are empty.
+    """
+
+class Links:
+    """A snapshot of the names that each message of a list reads and writes. Messages go by position.
+
+    The empty name is in `reads` and `writes` alone.
+    """
+
+    def __init__(
+        self, messages: RepeatedMessages[Any], reads: str, writes: str, also_read: Mapping[int, Iterable[str]]
+    ) -> None:
+        """`reads` and `writes` name two fields. `also_read` has further reads of some messages."""
+    @property
+    def is_sorted(self) -> bool:
+        """Whether no name is written by a message that reads it, or after one."""
+    def reads(self) -> list[tuple[str, ...]]: ...
+    def writes(self) -> list[tuple[str, ...]]: ...
+    def writer_of(self, name: str) -> int | None:
+        """The last message that writes a name."""
+    def is_read(self, name: str) -> bool: ...
+    def early_reads(self, given: Iterable[str] = ()) -> list[tuple[int, str]]:
+        """Each read of a name that is neither given nor written by an earlier message."""
+    def second_writes(self, given: Iterable[str] = ()) -> list[tuple[int, str]]:
+        """Each write of a name that is given, or was written before."""
+    def unread(self, wanted: Iterable[str] = ()) -> list[int]:
+        """The messages that write no name that is read or wanted."""

@@ -12,7 +12,7 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.float cimport PyFloat_AsDouble
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.number cimport PyNumber_AsSsize_t, PyNumber_Index
 from cpython.object cimport Py_EQ, Py_NE, PyObject
@@ -45,3 +45,4 @@ include "copy.pxi"      # copying and merging
 include "compare.pxi"   # equality
 include "search.pxi"    # finding messages without opening the rest
 include "views.pxi"     # bulk access
+include "index.pxi"     # names as numbers, and messages that are alike

@@ -11,7 +11,7 @@ cdef struct Writer:
     Py_ssize_t room
     Py_ssize_t copied  # may pass `room`; the excess is not stored
     Py_ssize_t total  # copied, lent and pending
-    bint stops_when_full
+    Py_ssize_t limit  # past this total it may stop early
     bint has_holes  # for deferred bytes, which the writer never computes
     # Unchanged neighbours join into one pending run of the bytes that they came from.
     const uint8_t* run
@@ -29,10 +29,11 @@ cdef struct Writer:
 cdef inline void start_writer(Writer* writer, const uint8_t* start, Py_ssize_t room) noexcept:
     memset(writer, 0, sizeof(Writer))
     writer.end, writer.room = <uint8_t*>start + room, room
+    writer.limit = PY_SSIZE_T_MAX
 
 
 cdef inline bint has_stopped(Writer* writer) noexcept:
-    return writer.stops_when_full and (writer.total > writer.room or writer.has_holes)
+    return writer.total > writer.limit
 
 
 cdef inline void store(Writer* writer, const uint8_t* start, Py_ssize_t size) noexcept:
@@ -259,6 +260,11 @@ cdef inline int write(Writer* writer, Message message) except -1:
     return flush_run(writer)
 
 
+cdef inline int write_field(Writer* writer, Message message, FieldInfo* field) except -1:
+    put_field(writer, message, field, 0)
+    return flush_run(writer)
+
+
 cdef Py_ssize_t encoded_size(Message message) except -1:
     cdef Writer writer
     start_writer(&writer, NULL, 0)
@@ -286,9 +292,9 @@ cdef Message compacted(Message message):
     cdef uint8_t[SCRATCH] scratch
     cdef Writer writer
     start_writer(&writer, scratch, SCRATCH)
-    writer.stops_when_full = True
+    writer.limit = SCRATCH
     write(&writer, message)
-    if has_stopped(&writer):
+    if writer.has_holes or has_stopped(&writer):
         return None
     cdef Buffer buffer = new_buffer(writer.total)
     memcpy(<void*>buffer.start, writer.end - writer.total, writer.total)

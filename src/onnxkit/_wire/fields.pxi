@@ -1,6 +1,7 @@
 cdef enum:
     DEPTH_LIMIT = 100
-    NUMBER_LIMIT = 32  # of a declared field, so that a set of fields fits one word
+    FIELD_LIMIT = 32  # in a class, so that a set of fields fits one word
+    NUMBER_LIMIT = 65536  # of a declared field, since a class has a table as long as its largest tag
     CLASS_LIMIT = 63  # a set of classes fits one word too; the last bit stands for unknown fields
 
 cdef enum Kind:
@@ -44,8 +45,9 @@ cdef struct FieldInfo:
 
 cdef struct ClassInfo:
     int count
-    FieldInfo* fields[NUMBER_LIMIT]
-    FieldInfo* by_tag[NUMBER_LIMIT * 8]  # NULL where the number or the wire type is not ours
+    FieldInfo* fields[FIELD_LIMIT]
+    uint32_t tag_count
+    FieldInfo** by_tag  # NULL where the number or the wire type is not ours
     uint64_t bit
     uint64_t reaches  # the classes that it can hold, at any depth
     PyObject* cls
@@ -127,13 +129,17 @@ cdef list declared = []
 def declare(cls, fields):
     if len(declared) == CLASS_LIMIT:
         raise ValueError(f"there is room for {CLASS_LIMIT} message classes")
+    if len(fields) > FIELD_LIMIT:
+        raise ValueError(f"there is room for {FIELD_LIMIT} fields in a class")
     cdef Layout layout = Layout.__new__(Layout)
     cdef ClassInfo* info = &layout.info
     cdef Field field, other
     by_name = dict(sorted(fields.items(), key=lambda item: item[1].number))
+    info.tag_count = 8 * (max([field.number for field in by_name.values()]) + 1)
+    info.by_tag = <FieldInfo**>allocate_zeros(info.tag_count, sizeof(FieldInfo*))
     for name, field in by_name.items():
         field.name = name
-        field.info.owner, field.info.index, field.info.bit = info, info.count, 1 << info.count
+        field.info.owner, field.info.index, field.info.bit = info, info.count, (<uint32_t>1) << info.count
         info.fields[info.count] = info.by_tag[field.number << 3 | field.info.wire_type] = &field.info
         if field.repeated:
             info.by_tag[field.number << 3 | DELIMITED] = &field.info
@@ -167,7 +173,7 @@ cdef inline ClassInfo* class_info(object cls) except NULL:
 
 cdef inline FieldInfo* field_for(ClassInfo* info, Record* record) noexcept:
     """The field that a record belongs to, or NULL for an unknown one."""
-    cdef FieldInfo* field = info.by_tag[record.tag] if record.tag < NUMBER_LIMIT * 8 else NULL
+    cdef FieldInfo* field = info.by_tag[record.tag] if record.tag < info.tag_count else NULL
     if field and field.kind == ENUM and not is_member(field, <int32_t>record.value):
         return NULL
     return field

@@ -42,7 +42,14 @@ cdef inline object item_at(Repeated items, Py_ssize_t index):
 
 
 cdef extern from *:
-    void __builtin_prefetch(const void* address)
+    """
+    #ifdef __GNUC__
+    #define prefetch(address) __builtin_prefetch(address)
+    #else
+    #define prefetch(address) ((void)0)
+    #endif
+    """
+    void prefetch(const void* address)
 
 
 cdef inline Message message_at(Repeated items, Py_ssize_t index):
@@ -50,9 +57,9 @@ cdef inline Message message_at(Repeated items, Py_ssize_t index):
     cdef Cell* cell = cell_at(items, index) if items.dirty else &items.block[index]
     if cell.value:
         return <Message>cell.value
-    __builtin_prefetch(cell.start)
-    __builtin_prefetch(cell.start + (cell.size >> 1))
-    __builtin_prefetch(cell.start + cell.size)
+    prefetch(cell.start)
+    prefetch(cell.start + (cell.size >> 1))
+    prefetch(cell.start + cell.size)
     cdef Message child = message_over(items.field.target, items.buffer, cell.start, cell.size)
     attach(child, items, cell, items.field, False)
     return child

@@ -72,7 +72,7 @@ cdef tuple first_fault(
     cdef Record record
     cdef FieldInfo* field
     cdef const uint8_t* after
-    cdef Py_ssize_t[NUMBER_LIMIT] counts
+    cdef Py_ssize_t[FIELD_LIMIT] counts
     cdef Census census = Census(0, 0)
     cdef int depth = len(path)
     memset(counts, 0, sizeof(counts))
@@ -81,12 +81,12 @@ cdef tuple first_fault(
         return describe_fault(TOO_DEEP, path, name, at - buffer.start), False
     while at < end:
         after = read_record(at, end, &record, depth)
-        field = info.by_tag[record.tag] if record.tag < NUMBER_LIMIT * 8 else NULL
+        field = info.by_tag[record.tag] if record.tag < info.tag_count else NULL
         if after and is_sound(field, &record, depth, &census):
             if field:
                 counts[field.index] += 1
                 if field.kind == STRING and (<Field>field.field).name == "name":
-                    name = PyBytes_FromStringAndSize(<char*>record.payload, min(record.value, 200))
+                    name = PyBytes_FromStringAndSize(<char*>record.payload, min(<Py_ssize_t>record.value, 200))
             at = after
             continue
         if field:

@@ -101,7 +101,7 @@ cdef class RowIterator:
     cdef Repeated items
     cdef Py_ssize_t index
     cdef int count
-    cdef FieldInfo* fields[NUMBER_LIMIT]
+    cdef FieldInfo* fields[FIELD_LIMIT]
     cdef object last_name
 
     def __iter__(self):
@@ -128,7 +128,7 @@ cdef class RowIterator:
 
 def rows(RepeatedMessages messages not None, *field_names):
     cdef RowIterator iterator = RowIterator.__new__(RowIterator)
-    for name in field_names[:NUMBER_LIMIT]:
+    for name in field_names[:FIELD_LIMIT]:
         iterator.fields[iterator.count] = field_named(messages.field.target, name)
         iterator.count += 1
     prepare_to_read(messages)
@@ -173,10 +173,9 @@ cdef inline object content_key(Message message, FieldInfo* field):
     if not has_content(message, field):
         return None
     start_writer(&writer, scratch, SMALL_PAYLOAD)
-    writer.stops_when_full, writer.checked = True, <PyObject*>message.buffer
-    put_field(&writer, message, field, 0)
-    flush_run(&writer)
-    if has_stopped(&writer):
+    writer.limit, writer.checked = SMALL_PAYLOAD, <PyObject*>message.buffer
+    write_field(&writer, message, field)
+    if writer.has_holes or has_stopped(&writer):
         return object()
     return text_object(BYTES, writer.end - writer.total, writer.total)
 
