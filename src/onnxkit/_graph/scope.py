@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, cast
 
 from onnxkit._graph.bodies import Body, nodes_with_subgraphs
 from onnxkit._graph.constants import Stored, initializers
-from onnxkit._graph.dataflow import Dataflow, first_same_call
+from onnxkit._graph.dataflow import Dataflow
 from onnxkit._graph.imports import opset_versions
 from onnxkit._graph.names import bound_names, input_names, output_names
 from onnxkit._graph.node import Node
@@ -126,11 +126,6 @@ class Scope:
     def order(self) -> Sequence[int]:
         """The indices of the nodes in an order in which they can run. Raises `CycleError`."""
         return range(len(self.body.node)) if self.flow.is_sorted else stable_order(self.flow.needs)
-
-    @cached_property
-    def calls(self) -> list[int]:
-        """For each node, the index of the first that makes the same call."""
-        return first_same_call(self.body)
 
     def node(self, index: int) -> Node:
         if (node := self._views.get(index)) is None:
