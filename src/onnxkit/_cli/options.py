@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -64,4 +66,50 @@ assume_option = click.option(
     metavar="FACT",
     multiple=True,
     help="Take a fact about sizes as true, such as 'seq >= 1'. May be repeated.",
+)
+
+_F = TypeVar("_F", bound=Callable[..., None])
+_Pairs = tuple[tuple[str, str], ...]
+_Shape = list[int | str | None]
+
+
+def _mapping(ctx: click.Context, param: click.Parameter, pairs: _Pairs) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given both {mapping[key]!r} and {value!r}")
+    return mapping
+
+
+def _shapes(ctx: click.Context, param: click.Parameter, pairs: _Pairs) -> dict[str, _Shape]:
+    lists = {
+        name: text.strip().removeprefix("[").removesuffix("]")
+        for name, text in _mapping(ctx, param, pairs).items()
+    }
+    return {
+        name: [_dimension(part.strip()) for part in text.split(",") if text] for name, text in lists.items()
+    }
+
+
+def _dimension(text: str) -> int | str | None:
+    if text in ("?", "-1"):
+        return None
+    if re.fullmatch(r"[0-9]{1,19}", text):
+        return int(text)
+    # `1x3x224x224` and `1.5` are mistakes, and `2*n` is not.
+    if not re.match(r"[^-+.\d]|\d+ ?[-+*] ?[^\d\s]", text):
+        raise click.BadParameter(f"expected sizes, names or ? between commas, found {text!r}")
+    return text
+
+
+def pairs_option(
+    flag: str, name: str, metavar: str, help: str, callback: Any = _mapping
+) -> Callable[[_F], _F]:
+    return click.option(
+        flag, name, type=Assignment(), metavar=metavar, multiple=True, callback=callback, help=help
+    )
+
+
+shape_option = pairs_option(
+    "--shape", "shapes", "INPUT=DIM,...", "Give an input a shape of sizes, names and ?.", _shapes
 )
