@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+_MOST_LISTED = 10
+
 
 def printable(text: str | bytes) -> str:
     """Escape whatever a terminal would act on, so that a string from a model stays text."""
@@ -45,3 +47,10 @@ def suggestion(name: str | bytes, candidates: Iterable[str | bytes]) -> str:
     likely = heapq.nsmallest(200, spellings, key=lambda text: len(parts ^ trigrams(text)))
     near = difflib.get_close_matches(wanted, likely, n=1)
     return f" Did you mean {quoted(spellings[near[0]])}?" if near else ""
+
+
+def listed(names: Iterable[str]) -> str:
+    """`"a", "b"`, with only a count for the end of a long list."""
+    names = list(names)
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from onnxkit._editing import composing
 from onnxkit._editing.clashes import rename_functions as _rename_functions
-from onnxkit._editing.substitution import substitute_everywhere, substitute_locally
 from onnxkit._graph import all_bodies, local_functions, opset_versions
 from onnxkit._operators import LATEST_OPSETS
 from onnxkit._proto import IR_VERSION, GraphProto, ModelProto, require_message
+from onnxkit._rewriting import substitute_everywhere, substitute_locally
 
 __all__ = [
     "add_prefix",

@@ -5,7 +5,6 @@ all: after an `EditError` the model is as it was. Weights are never copied.
 """
 
 from onnxkit._editing.cutting import cut, expose
-from onnxkit._editing.editor import Editor
 from onnxkit._editing.inlining import inline
 from onnxkit._editing.merging import merge
 from onnxkit._editing.metadata import set_metadata
@@ -14,6 +13,7 @@ from onnxkit._editing.pruning import Pruned, prune
 from onnxkit._editing.renaming import rename
 from onnxkit._editing.sizes import set_dims, set_shapes
 from onnxkit._editing.sorting import sort
+from onnxkit._rewriting import Editor
 
 __all__ = [
     "Editor",

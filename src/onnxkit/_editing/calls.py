@@ -3,11 +3,9 @@
 import copy
 from collections.abc import Callable
 
-from onnxkit._editing.lists import keep_named, keep_where
-from onnxkit._editing.refusals import require_text
-from onnxkit._editing.substitution import rename_nested, substitute
 from onnxkit._graph import FreshNames, defined_names, describe_node
 from onnxkit._proto import FunctionProto, GraphProto, NodeProto, TensorShapeProto
+from onnxkit._rewriting import keep_named, keep_where, rename_nested, require_text, substitute
 from onnxkit._wire import find_all
 from onnxkit._wording import counted, printable
 from onnxkit.errors import EditError

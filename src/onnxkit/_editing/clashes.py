@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Mapping
 
 from onnxkit._editing.imports import callees
-from onnxkit._editing.substitution import Renames, substitute_everywhere
 from onnxkit._graph import (
     FreshNames,
     FunctionKey,
@@ -18,6 +17,7 @@ from onnxkit._graph import (
     value_names,
 )
 from onnxkit._proto import Message, ModelProto, NodeDeviceConfigurationProto, NodeProto
+from onnxkit._rewriting import Renames, substitute_everywhere
 from onnxkit._wire import find_all, rows
 from onnxkit._wording import quoted
 

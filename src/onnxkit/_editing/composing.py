@@ -7,8 +7,7 @@ from typing import NamedTuple
 from onnxkit._builders import make_node, make_tensor
 from onnxkit._editing.cutting import cut
 from onnxkit._editing.merging import join, sources_of_inputs
-from onnxkit._editing.refusals import listed, not_among, require_text
-from onnxkit._editing.substitution import nested_names, substitute
+from onnxkit._editing.refusals import not_among
 from onnxkit._graph import (
     Dataflow,
     FreshNames,
@@ -20,8 +19,9 @@ from onnxkit._graph import (
     value_names,
 )
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto
+from onnxkit._rewriting import nested_names, require_text, substitute
 from onnxkit._wire import find_all, rows
-from onnxkit._wording import printable, quoted
+from onnxkit._wording import listed, printable, quoted
 from onnxkit.errors import EditError
 
 _AXES_ARE_INPUTS_FROM = 13

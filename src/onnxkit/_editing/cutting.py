@@ -5,17 +5,16 @@ import warnings
 from collections.abc import Sequence
 
 from onnxkit._editing.imports import drop_unused_imports
-from onnxkit._editing.lists import drop_named
 from onnxkit._editing.pruning import Needed, drop_unused_functions, keep_needed, needed_by
-from onnxkit._editing.refusals import distinct, listed, require_main_values, require_text
-from onnxkit._editing.substitution import nested_names, rename_nested, substitute_in_sharding
+from onnxkit._editing.refusals import distinct, require_main_values
 from onnxkit._graph import FreshNames, initializer_names, input_names, output_names, value_names
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto, require_message
+from onnxkit._rewriting import drop_named, nested_names, rename_nested, require_text, substitute_in_sharding
 from onnxkit._shapes import analyze
 from onnxkit._shapes.type_protos import is_writable, write_type
 from onnxkit._wire import rows
-from onnxkit._wording import quoted
+from onnxkit._wording import listed, quoted
 from onnxkit.errors import EditError
 
 

@@ -1,8 +1,8 @@
 """The versions that a model declares, and when they can change without a change of meaning."""
 
-from onnxkit._editing.lists import keep_where
 from onnxkit._graph import FunctionKey, callee_key, canonical_domain
 from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto
+from onnxkit._rewriting import keep_where
 from onnxkit._wire import find_all
 
 

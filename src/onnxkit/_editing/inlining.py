@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 
 from onnxkit._editing.calls import instantiate
 from onnxkit._editing.imports import set_import
-from onnxkit._editing.lists import keep_where
-from onnxkit._editing.refusals import distinct, listed, not_among
-from onnxkit._editing.substitution import substitute_locally
+from onnxkit._editing.refusals import distinct, not_among
 from onnxkit._editing.versions import bring_to_opset, changed_operators
 from onnxkit._graph import (
     Body,
@@ -26,8 +24,9 @@ from onnxkit._graph import (
     value_names,
 )
 from onnxkit._proto import FunctionProto, Message, ModelProto, NodeProto, ValueInfoProto, require_message
+from onnxkit._rewriting import keep_where, substitute_locally
 from onnxkit._wire import MAX_DEPTH, find_all
-from onnxkit._wording import quoted
+from onnxkit._wording import listed, quoted
 from onnxkit.errors import EditError, ValidationError
 
 MAX_NODES = 5_000_000

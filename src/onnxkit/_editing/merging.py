@@ -8,9 +8,7 @@ from typing import TypeAlias
 from onnxkit._editing.clashes import settle_clashes
 from onnxkit._editing.faults import refuse_new_faults
 from onnxkit._editing.imports import set_import, used_domains
-from onnxkit._editing.lists import drop_named, keep_where
-from onnxkit._editing.refusals import listed, not_among, require_main_values, require_text
-from onnxkit._editing.substitution import substitute_in_model
+from onnxkit._editing.refusals import not_among, require_main_values
 from onnxkit._editing.symbols import Symbols
 from onnxkit._editing.versions import bring_to_opset
 from onnxkit._graph import (
@@ -25,10 +23,11 @@ from onnxkit._graph import (
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message
+from onnxkit._rewriting import drop_named, keep_where, require_text, substitute_in_model
 from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, symbol, symbols_of
 from onnxkit._shapes.merging import reconcile
 from onnxkit._wire import find_all
-from onnxkit._wording import printable, quoted
+from onnxkit._wording import listed, printable, quoted
 from onnxkit.errors import ConvertError, EditError, InferenceError
 
 Connections: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from onnxkit._editing.refusals import require_text
 from onnxkit._proto import ModelProto, require_message
+from onnxkit._rewriting import require_text
 
 
 def set_metadata(model: ModelProto, entries: Mapping[str, str]) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from onnxkit._editing.imports import callees, drop_unused_imports
-from onnxkit._editing.lists import drop_named, keep_indices, keep_named, keep_where
 from onnxkit._graph import (
     Body,
     Dataflow,
@@ -24,6 +23,7 @@ from onnxkit._graph import (
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, Message, ModelProto, require_message
+from onnxkit._rewriting import drop_named, forget, keep_indices, keep_named, keep_where
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,6 @@ def keep_needed(body: Body, needed: Needed) -> int:
         keep_where(body.sparse_initializer, lambda sparse: sparse.values.name in needed.values)
     forget(body, before - defined_names(body))
     return removed
-
-
-def forget(body: Body, gone: set[str]) -> None:
-    """Remove the types and annotations of values that no longer exist."""
-    drop_named(body.value_info, gone)
-    if isinstance(body, GraphProto):
-        keep_where(body.quantization_annotation, lambda entry: gone.isdisjoint(annotated_names(entry)))
 
 
 def drop_unused_functions(model: ModelProto) -> int:

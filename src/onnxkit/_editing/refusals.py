@@ -4,17 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from onnxkit._graph import defined_names, scopes
 from onnxkit._proto import ModelProto
-from onnxkit._wording import quoted, suggestion
+from onnxkit._wording import listed, quoted, suggestion
 from onnxkit.errors import EditError
-
-_MOST_LISTED = 10
-
-
-def listed(names: Iterable[str]) -> str:
-    """`"a", "b"`, with only a count for the end of a long list."""
-    names = list(names)
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(map(quoted, names[:_MOST_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def not_among(owner: str, noun: str, name: str, candidates: Iterable[str]) -> EditError:
@@ -27,15 +18,6 @@ def not_among(owner: str, noun: str, name: str, candidates: Iterable[str]) -> Ed
 def distinct(names: Sequence[str]) -> list[str]:
     """A list of names without repeats. A lone string would otherwise be taken for its letters."""
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
-def require_text(*texts: str) -> None:
-    """Refuse what a string field cannot hold, before anything has been changed."""
-    for text in texts:
-        try:
-            str.encode(text)
-        except (TypeError, UnicodeEncodeError):
-            raise EditError(f"Expected text that UTF-8 can hold, found {text!a}.") from None
 
 
 def require_main_values(model: ModelProto, names: Iterable[str], owner: str = "The model") -> None:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from onnxkit._editing.refusals import require_main_values, require_text
-from onnxkit._editing.substitution import Renames, substitute_in_bindings, substitute_locally
+from onnxkit._editing.refusals import require_main_values
 from onnxkit._graph import Body, defined_names, describe_body, scopes, value_names
 from onnxkit._proto import FunctionProto, ModelProto, require_message
+from onnxkit._rewriting import Renames, require_text, substitute_in_bindings, substitute_locally
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
 

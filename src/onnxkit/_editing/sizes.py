@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 from onnxkit._editing.baked import baked_sizes
 from onnxkit._editing.faults import refuse_new_faults
-from onnxkit._editing.refusals import not_among, require_text
-from onnxkit._editing.substitution import nested_names
+from onnxkit._editing.refusals import not_among
 from onnxkit._editing.symbols import LARGEST_SIZE, Symbols, sizes_in, write_size
 from onnxkit._graph import Dataflow, all_bodies, nodes_with_subgraphs, value_names
 from onnxkit._proto import (
@@ -20,6 +19,7 @@ from onnxkit._proto import (
     ValueInfoProto,
     require_message,
 )
+from onnxkit._rewriting import nested_names, require_text
 from onnxkit._shapes import UNKNOWN, Analysis, Dim, Shape, analyze, annotate, read_type, symbol, symbols_of
 from onnxkit._wire import find_all
 from onnxkit._wording import quoted

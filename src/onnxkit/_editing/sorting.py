@@ -1,8 +1,5 @@
 """A stable topological sort."""
 
-from onnxkit._editing.lists import reorder
-from onnxkit._editing.refusals import listed
-from onnxkit._editing.substitution import rename_nested
 from onnxkit._graph import (
     Body,
     CycleError,
@@ -15,6 +12,8 @@ from onnxkit._graph import (
     value_names,
 )
 from onnxkit._proto import ModelProto, require_message
+from onnxkit._rewriting import rename_nested, reorder
+from onnxkit._wording import listed
 from onnxkit.errors import EditError
 
 

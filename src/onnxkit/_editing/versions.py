@@ -3,11 +3,10 @@
 from collections.abc import Container
 
 from onnxkit._editing.imports import callees, set_import
-from onnxkit._editing.refusals import listed
 from onnxkit._graph import FunctionKey, opset_versions
 from onnxkit._operators import ML_DOMAIN, ONNX_DOMAIN, find_schema
 from onnxkit._proto import FunctionProto, ModelProto
-from onnxkit._wording import quoted
+from onnxkit._wording import listed, quoted
 from onnxkit.errors import ConvertError
 
 

@@ -85,6 +85,14 @@ class Node:
         """The name of an output, which is empty if it is left out."""
         return self.outputs[position] if position < len(self.outputs) else ""
 
+    def source(self, position: int = 0) -> Node | None:
+        """The node that defines an input. Of one further out, all inputs can be read from here too."""
+        scope = self.scope
+        node = scope.producer(self.input(position))
+        if node is None or node.scope is scope:
+            return node
+        return node if all(scope.owner(name) is node.scope.owner(name) for name in node.inputs) else None
+
     def is_op(self, *op_types: str) -> bool:
         """Whether it is one of these operators of the default domain."""
         return self.op_type in op_types and not self.domain

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from onnxkit._editing.imports import set_import
-from onnxkit._editing.lists import drop_named
 from onnxkit._editing.opsets.plan import Plan
 from onnxkit._editing.opsets.site import Job, Site
 from onnxkit._editing.opsets.writing import write_plan
@@ -23,6 +22,7 @@ from onnxkit._graph import (
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, LATEST_OPSETS, ONNX_DOMAIN, min_ir_version
 from onnxkit._proto import FunctionProto, ModelProto, require_message
+from onnxkit._rewriting import drop_named
 from onnxkit._wording import counted, quoted
 from onnxkit.errors import ConvertError
 

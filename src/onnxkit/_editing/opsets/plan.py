@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.site import CONSTANTS_OF_ANY_TYPE, Site
 from onnxkit._editing.opsets.walk import Route, bring_to_target, find_route
-from onnxkit._editing.refusals import listed
 from onnxkit._graph import callee_key, canonical_domain, describe_node
 from onnxkit._operators import find_schema
 from onnxkit._proto import NodeProto
 from onnxkit._shapes.values import OMITTED
 from onnxkit._wire import path_of, rows
-from onnxkit._wording import quoted
+from onnxkit._wording import listed, quoted
 
 
 @dataclass

@@ -1,11 +1,10 @@
 """Writes a plan into its body. Nothing here can be refused."""
 
 from onnxkit._builders import make_node
-from onnxkit._editing.lists import keep_indices, reorder
 from onnxkit._editing.opsets.draft import Draft
 from onnxkit._editing.opsets.plan import Plan
-from onnxkit._editing.pruning import forget
 from onnxkit._proto import GraphProto, NodeProto
+from onnxkit._rewriting import forget, keep_indices, reorder
 from onnxkit._shapes import to_type_proto
 
 

@@ -6,8 +6,18 @@ from typing import Any, TypeAlias
 from onnxkit._graph import Body, defined_names, nodes_with_subgraphs, scopes, subgraphs, value_names
 from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto, TrainingInfoProto
 from onnxkit._wire import Repeated, RepeatedMessages, find_all, rows
+from onnxkit.errors import EditError
 
 Renames: TypeAlias = Mapping[str, str]
+
+
+def require_text(*texts: str) -> None:
+    """Refuse what a string field cannot hold, before anything has been changed."""
+    for text in texts:
+        try:
+            str.encode(text)
+        except (TypeError, UnicodeEncodeError):
+            raise EditError(f"Expected text that UTF-8 can hold, found {text!a}.") from None
 
 
 def substitute(body: Body, renames: Renames) -> None:
@@ -55,6 +65,11 @@ def substitute_locally(body: Body, renames: Renames) -> None:
     for index, (inputs, outputs) in enumerate(rows(nodes, "input", "output")):
         if not old_names.isdisjoint(inputs + outputs):
             substitute_in_node(nodes[index], renames)
+    substitute_in_declarations(body, renames)
+
+
+def substitute_in_declarations(body: Body, renames: Renames) -> None:
+    """Rename in all of the body's own fields but its nodes."""
     _in_field(body.value_info, "name", renames)
     if isinstance(body, FunctionProto):
         _in_list(body.input, renames)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Container
 from typing import Any
 
+from onnxkit._graph import Body, annotated_names
+from onnxkit._proto import GraphProto
 from onnxkit._wire import RepeatedMessages, rows
 
 
@@ -32,3 +34,10 @@ def reorder(items: RepeatedMessages[Any], order: list[int]) -> None:
     held = list(items)  # An item keeps its identity only while it is held.
     rank = {id(held[index]): position for position, index in enumerate(order)}
     items.sort(key=lambda item: rank[id(item)])
+
+
+def forget(body: Body, gone: set[str]) -> None:
+    """Remove the types and annotations of values that no longer exist."""
+    drop_named(body.value_info, gone)
+    if isinstance(body, GraphProto):
+        keep_where(body.quantization_annotation, lambda entry: gone.isdisjoint(annotated_names(entry)))

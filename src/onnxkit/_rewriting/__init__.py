@@ -1,0 +1,25 @@
+"""The one way to change a graph. It knows no particular rule.
+
+An `Editor` is what users hold. It opens a `Block`, which has a `Workspace` for each graph: a `Scope`
+that stays true while its nodes change. `Types` follows the values, and `apply` runs rules.
+"""
+
+from onnxkit._rewriting.block import Block
+from onnxkit._rewriting.editor import Editor
+from onnxkit._rewriting.lists import drop_named, forget, keep_indices, keep_named, keep_where, reorder
+from onnxkit._rewriting.node import EditableNode, Operand
+from onnxkit._rewriting.patterns import Pattern, constant, either, op, optional
+from onnxkit._rewriting.rules import Replacement, Rule, apply, rule
+from onnxkit._rewriting.substitution import (
+    Renames,
+    nested_names,
+    rename_nested,
+    require_text,
+    substitute,
+    substitute_everywhere,
+    substitute_in_bindings,
+    substitute_in_model,
+    substitute_locally,
+)
+from onnxkit._rewriting.tensor import Tensor
+from onnxkit._rewriting.workspace import CONSTANTS_OF_ANY_TYPE, Workspace
