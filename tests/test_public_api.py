@@ -16,7 +16,7 @@ import onnxkit
 
 ROOT = Path(__file__).parents[1]
 reference = SimpleNamespace(**runpy.run_path(ROOT / "tools/generate_reference.py"))
-CONSTRUCTED_BY_USERS = ("Editor", "ExternalDataInfo", "Extractor", "OpSchema")
+CONSTRUCTED_BY_USERS = ("Editor", "ExternalDataInfo", "Extractor", "OpSchema", "Tensor")
 
 
 def python_surface():

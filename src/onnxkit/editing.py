@@ -13,18 +13,38 @@ from onnxkit._editing.pruning import Pruned, prune
 from onnxkit._editing.renaming import rename
 from onnxkit._editing.sizes import set_dims, set_shapes
 from onnxkit._editing.sorting import sort
-from onnxkit._rewriting import Editor
+from onnxkit._rewriting import (
+    EditableNode,
+    Editor,
+    Pattern,
+    Rule,
+    Tensor,
+    constant,
+    either,
+    op,
+    optional,
+    rule,
+)
 
 __all__ = [
+    "EditableNode",
     "Editor",
+    "Pattern",
     "Pruned",
+    "Rule",
+    "Tensor",
+    "constant",
     "convert_opset",
     "cut",
+    "either",
     "expose",
     "inline",
     "merge",
+    "op",
+    "optional",
     "prune",
     "rename",
+    "rule",
     "set_dims",
     "set_metadata",
     "set_shapes",

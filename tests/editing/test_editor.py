@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support.edits import assert_valid, floats, names, op_types, parse, refused, run
+from support.edits import assert_valid, floats, names, op_types, parse, refused, run, shape
 
-from onnxkit import helper, numpy_helper
+from onnxkit import TensorProto, helper, numpy_helper
 from onnxkit.editing import Editor
 
 CHAIN = """g (float[1] x) => (float[1] y) <float[1] w = {3}, float[1] a> {
@@ -127,3 +127,94 @@ def test_an_exception_of_the_pass_undoes_it_too():
     with refused(model, "oops", KeyError), Editor(model) as editor:
         editor.replace_uses("a", "x")
         raise KeyError("oops")
+
+
+def test_the_name_of_a_standard_operator_means_that_operator_alone():
+    model = parse("g (float[1] x) => (float[1] y) { a = Neg(x) b = local.Neg(a) y = local.Own(b) }")
+    editor = Editor(model)
+    assert [node.output for node in editor.nodes("Neg")] == [["a"]]
+    assert [node.output for node in editor.nodes("Neg", "local")] == [["b"]]
+    assert [node.output for node in editor.nodes("Own")] == [["y"]]
+
+
+def test_constants_are_found_wherever_they_are_unless_they_can_be_overridden():
+    model = parse("""g (bool c, float[1] default) => (float[1] y) <float[1] default = {1}, float[1] w = {2}> {
+        k = Constant <value_floats = [3.0]> ()
+        y = If(c) <then_branch = t () => (float[1] p) { p = Add(w, k) },
+                   else_branch = e () => (float[1] q) { q = Neg(default) }> }""")
+    _, branch, _ = Editor(model).graphs()
+    assert [branch.constant(name).item for name in ("w", "k")] == [2, 3]
+    assert [branch.constant(name) for name in ("default", "p", "c")] == [None] * 3
+
+
+def test_a_constant_can_be_replaced():
+    model = parse("""g (float[1] x) => (float[1] y) <float[1] w = {2}> {
+        k = Constant <value_floats = [3.0]> () a = Mul(x, w) y = Add(a, k) }""")
+    model.graph.initializer[0].doc_string = "kept"
+    with Editor(model) as editor:
+        editor.set_constant("w", floats(10))
+        editor.set_constant("k", editor.constant("w").map(np.negative))
+    assert run(model, X) == {"y": 10}
+    assert [tensor.doc_string for tensor in model.graph.initializer] == ["kept"]
+
+
+def test_types_follow_the_changes_and_untrue_declarations_go():
+    model = parse("""g (float[n, 3] x) => (float[n, 3] y, float[n, 3] z) <float[n, 3] b, float[n, 3] c> {
+        a = Relu(x) b = Neg(a) y = Abs(b) c = Sin(x) z = Cos(c) }""")
+    with Editor(model) as editor:
+        assert str(editor.value("y")) == "float32[n, 3]"
+        editor.view(editor.producer("a")).become("Transpose", "x")
+        assert str(editor.value("y")) == "float32[3, n]"
+        editor.view(editor.producer("b")).after("Cast", to=TensorProto.DOUBLE)
+        assert str(editor.value("y")) == "float64[3, n]"
+    assert names(model.graph.value_info) == ["c"]
+    assert (shape(model, "y"), shape(model, "z")) == ([3, "n"], ["n", 3])
+    assert run(model, {"x": np.ones((2, 3), np.float32)})["y"].dtype == np.float64
+
+
+def test_types_follow_changes_out_of_branches_and_functions():
+    model = parse("""g (bool c, float[2] x) => (float[2] y, float[2] z) {
+        y = If(c) <then_branch = t () => (float[2] p) { p = Neg(x) },
+                   else_branch = e () => (float[2] q) { q = Neg(x) }>
+        z = local.f(x) } function f (a) => (b) { b = Neg(a) }""")
+    with Editor(model) as editor:
+        assert [str(editor.value(name)) for name in "yz"] == ["float32[2]"] * 2
+        for graph in editor.graphs():
+            for node in graph.nodes("Neg"):
+                assert str(graph.value(node.input[0])) == "float32[2]"
+                graph.view(node).become("Concat", node.input[0], node.input[0], axis=0)
+        assert [str(editor.value(name)) for name in "yz"] == ["float32[4]"] * 2
+    assert_valid(model)
+    assert (shape(model, "y"), shape(model, "z")) == ([4], [4])
+
+
+def test_a_failure_undoes_the_changes_to_every_graph():
+    model = parse("""g (bool c, float[2] x) => (float[2] y, float[2] z) {
+        y = If(c) <then_branch = t () => (float[2] p) { p = Neg(x) },
+                   else_branch = e () => (float[2] q) { q = Neg(x) }>
+        z = local.f(x) } function f (a) => (b) { b = Neg(a) }""")
+    with refused(model, "whose node was removed"), Editor(model) as editor:
+        for graph in editor.graphs():
+            for node in graph.nodes("Neg"):
+                graph.remove(node)
+
+
+def test_an_output_follows_a_chain_of_replacements():
+    model = parse("g (float[1] x) => (float[1] p, float[1] q) { p = Abs(x) q = Neg(x) }")
+    with Editor(model) as editor:
+        editor.insert(helper.make_node("Identity", ["q"], ["old_q"]))
+        editor.replace_uses("q", "p")
+        editor.set_input(editor.producer("old_q"), 0, "q")
+        editor.insert(helper.make_node("Relu", ["old_q"], ["zero"]))
+        editor.replace_uses("p", "zero")
+    assert_valid(model)
+    assert run(model, X) == {"p": 0, "q": 0}
+
+
+def test_what_training_reads_keeps_its_name():
+    model = parse(CHAIN)
+    model.training_info.add().algorithm.CopyFrom(parse("t () => (float[1] u) { u = Neg(c) }").graph)
+    with Editor(model) as editor:
+        editor.replace_uses("c", "b")
+        editor.remove(editor.producer("c"))
+    assert [node.output for node in model.graph.node] == [["a"], ["c"], ["y"]]

@@ -19,6 +19,7 @@ from onnxkit._rewriting.substitution import (
     substitute_everywhere,
     substitute_in_bindings,
     substitute_in_model,
+    substitute_in_sharding,
     substitute_locally,
 )
 from onnxkit._rewriting.tensor import Tensor

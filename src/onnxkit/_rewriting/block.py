@@ -261,7 +261,7 @@ class Block:
             if (owner := scope.owner(name)) and owner.is_editable:
                 raise EditError(f"After the edit, {reader} needs {quoted(name)}, whose node was removed.")
             visible = (known for outer in scope.outward() for known in defined_names(outer.body))
-            hint = suggestion(name, filter(scope.sees, visible))
+            hint = suggestion(name, [known for known in visible if scope.sees(known)])
             raise EditError(f"After the edit, {reader} needs {quoted(name)}, which nothing defines.{hint}")
 
     def _seen_by_training(self, scope: Workspace) -> Iterator[str]:

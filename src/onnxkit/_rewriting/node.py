@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from onnxkit._builders import infer_attribute, make_attribute
+from onnxkit._builders import make_attribute
 from onnxkit._graph import Node, attribute_graphs
 from onnxkit._proto import AttributeProto, NodeProto, TensorProto
 from onnxkit._rewriting.lists import keep_where
@@ -236,7 +236,7 @@ def _attribute(name: str, value: Any) -> AttributeProto:
     if isinstance(value, list | tuple) and not value:
         return make_attribute(name, value, attr_type=AttributeProto.INTS)
     held: TensorProto | Any = value.to_proto() if isinstance(value, Tensor) else value
-    return infer_attribute(name, held)
+    return make_attribute(name, held)
 
 
 def _has_graphs(attributes: Iterable[AttributeProto]) -> bool:

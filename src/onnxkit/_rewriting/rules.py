@@ -12,11 +12,11 @@ from onnxkit._rewriting.block import Block
 from onnxkit._rewriting.node import EditableNode, Operand
 from onnxkit._rewriting.patterns import Bindings, Pattern
 from onnxkit._rewriting.workspace import Workspace
-from onnxkit._shapes import Undetermined
+from onnxkit._shapes.values import Undetermined
 from onnxkit._wording import counted
 from onnxkit.errors import EditError
 
-Replacement: TypeAlias = "Operand | Sequence[Operand]"
+Replacement: TypeAlias = "Operand | tuple[Operand, ...] | list[Operand]"
 """What a rule returns: the value that stands for the node's output, one for each output, or None."""
 
 _MOST_STEPS_A_NODE = 50
@@ -124,7 +124,7 @@ class _Worklist:
                 ) from None
             result = None
         if result is not None:
-            node.replace_with(*result) if isinstance(result, tuple | list) else node.replace_with(result)
+            node.replace_with(*result if isinstance(result, tuple | list) else [result])
         # What a rule prepared and then did not use goes too.
         self.block.remove_orphans()
         if not journal.changes:

@@ -62,7 +62,7 @@ class Tensor:
     def computed(
         cls, dtype: int, shape: Iterable[int], function: Callable[..., Any], *sources: Tensor
     ) -> Tensor:
-        """`function` of the sources' arrays. It must give this element type and shape, and always the same."""
+        """`function` of the sources' arrays. It must give this type and shape, and never vary."""
 
         def compute() -> Array:
             with np.errstate(all="ignore"):

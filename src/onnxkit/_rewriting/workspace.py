@@ -11,7 +11,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from onnxkit._builders import infer_attribute, make_tensor_value_info
+from onnxkit._builders import make_attribute, make_tensor_value_info
 from onnxkit._graph import (
     CycleError,
     Scope,
@@ -72,7 +72,7 @@ class Workspace(Scope):
             if owner := self.owner(name):
                 owner._exits.setdefault(name, [name])
                 owner._fixed.add(name)
-        self._fixed = set(self._exits)
+        self._fixed: set[str] = set(self._exits)
         for node in self._nodes:
             self._start_reading(node, node.inputs)
         block.enrol(self._nodes)
@@ -82,7 +82,7 @@ class Workspace(Scope):
     # Questions
 
     @property
-    def children(self) -> dict[int, dict[str, Workspace]]:  # type: ignore[override]
+    def children(self) -> dict[int, dict[str, Workspace]]:
         return {node.index: dict(node.graphs) for node in self._holders}
 
     def node(self, index: int) -> EditableNode:
@@ -266,7 +266,7 @@ class Workspace(Scope):
         if self.takes_initializers and not self.is_output(name):
             self.add_initializer(tensor.to_proto(name))
         else:
-            value = infer_attribute("value", tensor.to_proto())
+            value = make_attribute("value", tensor.to_proto())
             self.insert(NodeProto(op_type="Constant", output=[name], attribute=[value]), rank)
         self._tensors[name] = tensor
 
