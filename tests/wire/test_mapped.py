@@ -33,3 +33,22 @@ def test_a_file_that_was_emptied_gives_an_error_and_no_crash(tmp_path, use, read
     with pytest.raises(FileChangedError, match="rewritten"):
         USES[use](model)
     assert "rewritten" in repr(model)
+
+
+def test_a_list_that_is_indexed_often_gives_its_old_items_or_an_error(tmp_path):
+    names = [f"node {index}" for index in range(500)]
+    nodes = [{"name": name, "doc_string": "d" * 2000 * (index == 7)} for index, name in enumerate(names)]
+    onnxkit.save(ModelProto(graph={"node": nodes}), tmp_path / "model.onnx")
+    model = onnxkit.load(tmp_path / "model.onnx", mmap=True)
+    held = model.graph.node[3]
+    assert [model.graph.node[index].name for index in range(500)] == names
+    model.graph.node[400].name = names[400] = "renamed"
+    del model.graph.node[300], names[300]
+    assert [node.name for node in ModelProto.FromString(model.SerializeToString()).graph.node] == names
+    assert model.graph.node[3] is held
+
+    os.truncate(tmp_path / "model.onnx", 0)
+    assert model.graph.node[450].name == names[450]
+    for index in (3, 7):
+        with pytest.raises(FileChangedError):
+            model.graph.node[index]

@@ -15,6 +15,7 @@ from onnxkit._proto import (
     TypeProto,
     describe_class,
 )
+from onnxkit._wire import Maker
 from onnxkit._wording import quoted
 
 
@@ -54,6 +55,9 @@ ATTRIBUTE_FIELDS = {
 
 _INT, _FLOAT, _STRING = AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING
 _INTS = AttributeProto.INTS
+_new_int, _new_float, _new_string, _new_ints = (
+    Maker(AttributeProto, "name", field, "type") for field in ("i", "f", "s", "ints")
+)
 
 
 def make_attribute(
@@ -73,17 +77,17 @@ def infer_attribute(key: str, value: Any) -> AttributeProto:
     """The common cases are told by their exact class, many times faster than by `numbers`."""
     cls = type(value)
     if cls is int:
-        return AttributeProto(name=key, i=value, type=_INT)
+        return _new_int(key, value, _INT)
     if cls is float:
-        return AttributeProto(name=key, f=value, type=_FLOAT)
+        return _new_float(key, value, _FLOAT)
     if cls is str:
-        return AttributeProto(name=key, s=value.encode(), type=_STRING)
+        return _new_string(key, value.encode(), _STRING)
     if (cls is list or cls is tuple) and value:
         for item in value:
             if type(item) is not int:
                 break
         else:
-            return AttributeProto(name=key, ints=value, type=_INTS)
+            return _new_ints(key, value, _INTS)
     return _typed_attribute(key, value, None)
 
 

@@ -21,7 +21,11 @@ from onnxkit._proto import (
     ValueInfoProto,
     describe_class,
 )
-from onnxkit._wire import find_all
+from onnxkit._wire import Maker, find_all
+
+_new_node = Maker(
+    NodeProto, "input", "output", "name", "op_type", "attribute", "doc_string", "domain", "overload"
+)
 
 
 def make_node(
@@ -41,16 +45,7 @@ def make_node(
         for key in sorted(kwargs):
             if (value := kwargs[key]) is not None:
                 attributes.append(infer_attribute(key, value))
-    node = NodeProto(input=inputs, output=outputs, name=name or None, op_type=op_type, attribute=attributes)
-    # Each keyword slows the call above, even when it is None.
-    if domain is not None:
-        node.domain = domain
-    if overload is not None:
-        node.overload = overload
-    if doc_string:
-        node.doc_string = doc_string
-    # The copy of a small message is its bytes alone, which takes under half the memory.
-    return node.__copy__()
+    return _new_node(inputs, outputs, name or None, op_type, attributes, doc_string or None, domain, overload)
 
 
 def make_graph(

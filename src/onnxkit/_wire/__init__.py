@@ -5,6 +5,7 @@ from onnxkit._wire._core import (
     Encoding,
     Field,
     Links,
+    Maker,
     Message,
     Repeated,
     RepeatedMessages,

@@ -79,6 +79,12 @@ class Repeated(MutableSequence[_T]):
 class RepeatedMessages(Repeated[_M]):
     def add(self, **fields: Any) -> _M: ...
 
+class Maker(Generic[_M]):
+    """A faster constructor for small messages: these fields by position, ordered by their numbers."""
+
+    def __init__(self, cls: type[_M], *field_names: str) -> None: ...
+    def __call__(self, *values: Any) -> _M: ...
+
 def declare(cls: type[Message], fields: Mapping[str, Field[Any]]) -> None:
     """Give a new message class its field table."""
 

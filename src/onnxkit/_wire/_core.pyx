@@ -15,9 +15,10 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.number cimport PyNumber_AsSsize_t, PyNumber_Index
-from cpython.object cimport Py_EQ, Py_NE, PyObject
+from cpython.object cimport Py_EQ, Py_NE, PyObject, PyObject_GenericGetAttr
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.errno cimport errno
@@ -25,6 +26,7 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, UINT32_MAX, int32_t, int64_t, uin
 from libc.string cimport memcmp, memcpy, memmove, memset
 
 import os
+import sys
 from collections.abc import MutableSequence
 
 from onnxkit._wording import counted, quoted
@@ -42,6 +44,7 @@ include "items.pxi"     # the storage of a repeated field
 include "repeated.pxi"  # protobuf's list API
 include "encode.pxi"    # writing the wire format
 include "copy.pxi"      # copying and merging
+include "making.pxi"    # new messages straight as bytes
 include "compare.pxi"   # equality
 include "search.pxi"    # finding messages without opening the rest
 include "views.pxi"     # bulk access

@@ -83,6 +83,10 @@ cdef Buffer part_of(Buffer whole, const uint8_t* start, Py_ssize_t size):
     return part
 
 
+cdef inline bint is_of_file(Buffer buffer) noexcept:
+    return buffer.mapping is not None or buffer.origin is not None
+
+
 cdef inline Buffer new_buffer(Py_ssize_t size):
     return buffer_over(<uint8_t*>allocate(size), size, None)
 

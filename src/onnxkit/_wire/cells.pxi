@@ -182,11 +182,17 @@ cdef bint has_content(Message message, FieldInfo* field) except -1:
     return next_item(&cursor, &item)
 
 
+cdef inline bint leads_to_large_part(Message message, FieldInfo* field) noexcept:
+    """Passing such a field reads no bytes, and the part behind it looks after its own."""
+    cdef PyObject* child = message.cells[field.index].value
+    return field.kind == MESSAGE and child and (<Part>child).span.size > SMALL_PAYLOAD
+
+
 cdef inline object get_field(Message message, FieldInfo* field):
-    if message.cells:
-        require_readable(message)
-    else:
+    if not message.cells:
         index_records(message)
+    elif is_mapped(message) and not leads_to_large_part(message, field):
+        require_readable(message)
     cdef Cell* cell = &message.cells[field.index]
     if field.repeated:
         return list_of(message, field)
@@ -292,6 +298,11 @@ cdef int initialize(Message message, dict fields, int dict_levels) except -1:
     return 0
 
 
+cdef inline bint is_untouched(Message message, FieldInfo* field) except -1:
+    open_message(message)
+    return not message.cells[field.index].value and not message.cells[field.index].size
+
+
 cdef inline int initialize_field(Message message, FieldInfo* field, object value, int dict_levels) except -1:
     if value is None:
         return 0
@@ -299,13 +310,15 @@ cdef inline int initialize_field(Message message, FieldInfo* field, object value
         return set_scalar(message, field, value)
     cdef Part content
     if field.repeated:
-        content = staged(field, value, dict_levels)
+        content = packed_copies(field, value) if is_untouched(message, field) else None
+        if content is None:
+            content = staged(field, value, dict_levels)
     else:
         content = message_from(field, value, dict_levels)
     open_message(message)
     touch(message)
     cdef Cell* cell = &message.cells[field.index]
-    if not cell.value and not cell.size:
+    if is_untouched(message, field):
         if not field.repeated:
             mark_present(message, field)
         attach(content, message, cell, field, True)
@@ -319,7 +332,7 @@ cdef inline int initialize_field(Message message, FieldInfo* field, object value
 cdef Message message_from(FieldInfo* field, object value, int dict_levels):
     """A new message for a field: a copy of `value`, or one made from dicts, if so many levels are allowed."""
     if isinstance(value, Message) and (<Message>value).info == field.target:
-        return copy_message(<Message>value, 0)
+        return independent_copy(<Message>value)
     if not (dict_levels and isinstance(value, dict)):
         raise wrong_class(label(field), field.target, value)
     cdef Message message = new_message(field.target)

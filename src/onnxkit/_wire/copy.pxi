@@ -1,3 +1,35 @@
+cdef enum:
+    # A copy gets bytes of its own where it would keep this many times more of them alive.
+    DISPROPORTION = 8
+    WORTH_FREEING = 1 << 16
+    # Only `deepcopy` does so above this size, so that moving weights between models copies none.
+    INCIDENTAL_COPY = 1 << 18
+
+
+cdef inline Message independent_copy(Message source, Py_ssize_t limit=INCIDENTAL_COPY):
+    """A copy that does not keep a buffer alive for the sake of a small part of it."""
+    cdef Message copy = None
+    # Mapped bytes take no memory.
+    if source.buffer is not None and source.buffer.size >= WORTH_FREEING and not is_mapped(source):
+        copy = rewritten(source, min(limit, source.buffer.size // DISPROPORTION))
+    return copy_message(source, 0) if copy is None else copy
+
+
+cdef Message rewritten(Message source, Py_ssize_t limit):
+    """A copy in a new buffer. None if that takes over `limit` bytes, or some that a data file holds."""
+    cdef Writer writer
+    start_writer(&writer, NULL, 0)
+    writer.limit = limit
+    write(&writer, source)
+    if writer.has_holes or writer.has_data_of_files or has_stopped(&writer):
+        return None
+    cdef Buffer buffer = new_buffer(writer.total)
+    start_writer(&writer, buffer.start, buffer.size)
+    write(&writer, source)
+    buffer.depth, buffer.classes = writer.census.depth, writer.census.classes
+    return message_over(source.info, buffer, buffer.start, buffer.size)
+
+
 cdef Message copy_message(Message source, int depth):
     """A new root with the same content. Whatever is large is shared, since buffers never change."""
     if not source.dirty:
@@ -74,6 +106,7 @@ cdef int merge(Message message, Message source, int depth) except -1:
     cdef Cell* cell
     cdef int i
     require_depth(depth)
+    require_readable(message)
     open_message(source)
     open_message(message)
     touch(message)

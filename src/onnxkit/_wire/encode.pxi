@@ -12,6 +12,7 @@ cdef struct Writer:
     Py_ssize_t copied  # may pass `room`; the excess is not stored
     Py_ssize_t total  # copied, lent and pending
     Py_ssize_t limit  # past this total it may stop early
+    bint has_data_of_files  # in large fields that were set to bytes with a mapping or an origin
     bint has_holes  # for deferred bytes, which the writer never computes
     # Unchanged neighbours join into one pending run of the bytes that they came from.
     const uint8_t* run
@@ -210,6 +211,8 @@ cdef inline int put_field(Writer* writer, Message message, FieldInfo* field, int
     if is_deferred_cell(cell):
         return put_deferred(writer, field, <Deferred>cell.value)
     if field.wire_type == DELIMITED:
+        if cell.size > SMALL_PAYLOAD and cell.value and type(<object>cell.value) is Buffer:
+            writer.has_data_of_files |= is_of_file(<Buffer>cell.value)
         return put_text(writer, field, cell.start, cell.size, payload_owner(message, cell))
     return put_number(writer, field, cell.size, True)
 
@@ -294,12 +297,14 @@ cdef Message compacted(Message message):
     start_writer(&writer, scratch, SCRATCH)
     writer.limit = SCRATCH
     write(&writer, message)
-    if writer.has_holes or has_stopped(&writer):
-        return None
+    return None if writer.has_holes or has_stopped(&writer) else written_message(&writer, message.info)
+
+
+cdef Message written_message(Writer* writer, ClassInfo* info):
     cdef Buffer buffer = new_buffer(writer.total)
     memcpy(<void*>buffer.start, writer.end - writer.total, writer.total)
     buffer.depth, buffer.classes = writer.census.depth, writer.census.classes
-    return message_over(message.info, buffer, buffer.start, buffer.size)
+    return message_over(info, buffer, buffer.start, buffer.size)
 
 
 @cython.final

@@ -2,6 +2,7 @@ cdef enum:
     DEPTH_LIMIT = 100
     FIELD_LIMIT = 32  # in a class, so that a set of fields fits one word
     NUMBER_LIMIT = 65536  # of a declared field, since a class has a table as long as its largest tag
+    NAME_SLOTS = 4 * FIELD_LIMIT
     CLASS_LIMIT = 63  # a set of classes fits one word too; the last bit stands for unknown fields
 
 cdef enum Kind:
@@ -52,6 +53,9 @@ cdef struct ClassInfo:
     uint64_t reaches  # the classes that it can hold, at any depth
     PyObject* cls
     PyObject* by_name
+    # A hash table from the address of each field's name to the field.
+    PyObject* names[NAME_SLOTS]
+    FieldInfo* named[NAME_SLOTS]
 
 
 @cython.final
@@ -108,17 +112,18 @@ cdef class Layout:
 
 cdef extern from *:
     """
-    /* Two things that a class statement cannot ask for. Both must be set before there is an instance. */
-    static void tune_class(PyObject* cls, void* constructor) {
+    /* What a class statement cannot ask for. It must be set before there is an instance. */
+    static void tune_class(PyObject* cls, void* constructor, void* getter) {
         PyTypeObject* type = (PyTypeObject*)cls;
         type->tp_vectorcall = (vectorcallfunc)constructor;
+        type->tp_getattro = (getattrofunc)getter;
         Py_TYPE(cls)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
         /* Messages form no cycles, and the garbage collector would triple the time of a large walk. */
         type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
         type->tp_free = PyObject_Free;
     }
     """
-    void tune_class(object cls, void* constructor)
+    void tune_class(object cls, void* constructor, void* getter)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
 
 
@@ -138,7 +143,9 @@ def declare(cls, fields):
     info.tag_count = 8 * (max([field.number for field in by_name.values()]) + 1)
     info.by_tag = <FieldInfo**>allocate_zeros(info.tag_count, sizeof(FieldInfo*))
     for name, field in by_name.items():
-        field.name = name
+        field.name = sys.intern(name)
+        slot = name_slot(info, field.name)
+        info.names[slot], info.named[slot] = <PyObject*>field.name, &field.info
         field.info.owner, field.info.index, field.info.bit = info, info.count, (<uint32_t>1) << info.count
         info.fields[info.count] = info.by_tag[field.number << 3 | field.info.wire_type] = &field.info
         if field.repeated:
@@ -151,7 +158,7 @@ def declare(cls, fields):
     info.bit = (<uint64_t>1) << len(declared)
     info.cls, info.by_name = <PyObject*>cls, <PyObject*>by_name
     declared.append((cls, layout, by_name))
-    tune_class(cls, <void*>construct)
+    tune_class(cls, <void*>construct, <void*>get_attribute)
     cls._layout, cls._fields = layout, dict(by_name)
 
 
@@ -183,7 +190,18 @@ cdef inline bint is_member(FieldInfo* field, int64_t value) noexcept:
     return 0 <= value < 64 and field.enum_values >> value & 1
 
 
+cdef inline size_t name_slot(ClassInfo* info, object name) noexcept:
+    """The slot that has this very object, or else a free one."""
+    cdef size_t slot = (<size_t><PyObject*>name >> 4) % NAME_SLOTS
+    while info.names[slot] and info.names[slot] != <PyObject*>name:
+        slot = (slot + 1) % NAME_SLOTS
+    return slot
+
+
 cdef FieldInfo* field_named(ClassInfo* info, object name) except NULL:
+    cdef size_t slot = name_slot(info, name)
+    if info.names[slot]:
+        return info.named[slot]
     cdef PyObject* field = PyDict_GetItem(<object>info.by_name, name)
     if field:
         return &(<Field>field).info

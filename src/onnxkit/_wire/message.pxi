@@ -60,10 +60,10 @@ cdef class Message(Part):
 
     def CopyFrom(self, other_msg):
         if other_msg is not self:
-            take_content(self, copy_message(same_class(self, other_msg, "CopyFrom()"), 0))
+            take_content(self, independent_copy(same_class(self, other_msg, "CopyFrom()")))
 
     def MergeFrom(self, other_msg):
-        merge(self, copy_message(same_class(self, other_msg, "MergeFrom()"), 0), 0)
+        merge(self, independent_copy(same_class(self, other_msg, "MergeFrom()")), 0)
 
     def ByteSize(self):
         return encoded_size(self)
@@ -98,7 +98,7 @@ cdef class Message(Part):
         return copy_message(self, 0)
 
     def __deepcopy__(self, memo=None):
-        return copy_message(self, 0)
+        return independent_copy(self, PY_SSIZE_T_MAX)
 
     def __richcmp__(self, other, int operator):
         if (operator != Py_EQ and operator != Py_NE) or not isinstance(other, Message):
@@ -117,6 +117,14 @@ cdef object construct(object cls, PyObject** arguments, size_t positional, PyObj
         field = field_named(message.info, (<tuple>names)[i])
         initialize_field(message, field, <object>arguments[i], DEPTH_LIMIT)
     return message
+
+
+cdef object get_attribute(Message message, object name):
+    """`message.name`. A field is told by the address of its interned name, sooner than Python finds it."""
+    cdef size_t slot = name_slot(message.info, name)
+    if message.info.names[slot]:
+        return get_field(message, message.info.named[slot])
+    return PyObject_GenericGetAttr(message, name)
 
 
 cdef uint32_t oneof_members(ClassInfo* info, object name) except? 0:

@@ -32,11 +32,14 @@ cdef class Part:
     cdef bint dirty  # implies that it is open, kept and present, and that its ancestors are dirty
 
 
+cdef inline bint is_mapped(Part part) noexcept:
+    return part.buffer is not None and part.buffer.mapping is not None
+
+
 cdef inline int require_readable(Part part) except -1:
     """Check a mapped file at each root and each large part: every way in passes one, and they are few."""
-    if part.buffer is not None and part.buffer.mapping is not None:
-        if part.span.size > SMALL_PAYLOAD or not part.parent:
-            require_unchanged(part.buffer)
+    if is_mapped(part) and (part.span.size > SMALL_PAYLOAD or not part.parent):
+        require_unchanged(part.buffer)
     return 0
 
 

@@ -59,11 +59,15 @@ cdef inline const uint8_t* read_record(
 ) noexcept:
     """Read the record at `at`, which is before `end`."""
     cdef int wire_type = at[0] & 7
-    # Nearly every record of a graph has a one-byte tag, and a number or a one-byte size.
+    # Nearly every record of a graph has a one-byte tag, and a number or a short size.
     if end - at >= 2 and 8 <= at[0] < 0x80:
         record.tag, record.value, record.payload = at[0], at[1], at + 2
         if wire_type == DELIMITED and at[1] < 0x80 and at[1] <= end - at - 2:
             return at + 2 + at[1]
+        if wire_type == DELIMITED and at[1] >= 0x80 and end - at > 2 and at[2] < 0x80:
+            record.value, record.payload = at[1] & 0x7F | at[2] << 7, at + 3
+            if record.value <= <uint64_t>(end - record.payload):
+                return record.payload + record.value
         if wire_type == VARINT or wire_type == FIXED32:
             return read_number(at + 1, end, wire_type, record)
     at = read_any_record(at, end, record, depth)

@@ -7,6 +7,8 @@ cdef class Repeated(Part):
     cdef Buffer shared  # holds `items` while they are not ours to change
     cdef Cell* block  # the cells of the messages that came from the buffer
     cdef Py_ssize_t last_found
+    cdef Py_ssize_t lookups  # by index, in a mapped file
+    cdef Buffer unmapped  # a copy of `span`, once that is cheaper than checking the file at each lookup
     cdef uint64_t[4] first_items  # most lists need no more
 
     def __cinit__(self):
@@ -39,11 +41,12 @@ cdef class Repeated(Part):
     def __getitem__(self, index):
         cdef Py_ssize_t position
         if isinstance(index, slice):
-            if index.start is None and index.stop is None and index.step is None:
+            if (<slice>index).start is (<slice>index).stop is (<slice>index).step is None:
                 return all_items(self)
             return [self[position] for position in range(self.length)[index]]
         position = checked_index(self, index)
-        require_readable(self)
+        if is_mapped(self):
+            return mapped_item(self, position)
         open_list(self)
         return item_at(self, position)
 
@@ -99,6 +102,7 @@ cdef class Repeated(Part):
 
     def pop(self, index=-1):
         cdef Py_ssize_t position = checked_index(self, index)
+        require_readable(self)
         open_list(self)
         item = item_at(self, position)
         remove_items(self, position, position + 1)
@@ -197,6 +201,39 @@ cdef class ItemIterator:
         if not next_item(&self.cursor, &item):
             raise_changed()
         return item_object(self.items.field, &item)
+
+
+cdef object mapped_item(Repeated items, Py_ssize_t index):
+    """Asking the system about the file takes several times as long as the lookup itself.
+
+    So a list of small messages that is indexed again and again is read into memory.
+    """
+    cdef Cell* cell
+    cdef Message child
+    if items.unmapped is not None:
+        cell = cell_at(items, index)
+        if not cell.value and cell.size <= SMALL_PAYLOAD:
+            child = message_over(
+                items.field.target, items.unmapped, items.unmapped.start + (cell.start - items.span.start), cell.size
+            )
+            attach(child, items, cell, items.field, False)
+            return child
+    require_readable(items)
+    open_list(items)
+    items.lookups += 1
+    if items.lookups == LONG + items.span.size // COPIED_PER_CHECK and has_small_messages(items):
+        items.unmapped = new_buffer(items.span.size)
+        items.unmapped.depth, items.unmapped.classes = items.buffer.depth, items.buffer.classes
+        memcpy(<void*>items.unmapped.start, items.span.start, items.span.size)
+    return item_at(items, index)
+
+
+cdef enum:
+    COPIED_PER_CHECK = 4096  # bytes, in the time of one `stat`
+
+
+cdef inline bint has_small_messages(Repeated items) noexcept:
+    return items.field.kind == MESSAGE and SMALL_PAYLOAD < items.span.size <= items.length * (SMALL_PAYLOAD // 2)
 
 
 cdef inline int prepare_to_read(Repeated items) except -1:

@@ -47,9 +47,28 @@ cdef extern from *:
     }
     """
     PyObject* decode_or_null(const char* start, Py_ssize_t size)
+    object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
+    uint8_t* PyUnicode_1BYTE_DATA(object text)
+
+
+cdef inline bint is_ascii(const uint8_t* start, Py_ssize_t size) noexcept:
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t i
+    if size < 8:
+        for i in range(size):
+            bits |= start[i]
+    else:
+        bits = load_number(start + size - 8, 8)
+        for i in range(size // 8):
+            bits |= load_number(start + 8 * i, 8)
+    return not bits & 0x8080808080808080ULL
 
 
 cdef inline object new_text(Kind kind, const uint8_t* start, Py_ssize_t size):
+    if kind == STRING and size > 1 and is_ascii(start, size):
+        text = PyUnicode_New(size, 127)
+        memcpy(PyUnicode_1BYTE_DATA(text), start, size)
+        return text
     cdef PyObject* decoded = decode_or_null(<char*>start, size) if kind == STRING else NULL
     if not decoded:
         return PyBytes_FromStringAndSize(<char*>start, size)

@@ -47,11 +47,7 @@ cdef inline bint cell_may_match(ClassInfo* info, Cell* cell, Buffer buffer, Quer
 
 
 cdef inline bint is_utf8(const uint8_t* start, Py_ssize_t size) except -1:
-    cdef uint8_t bits = 0
-    cdef Py_ssize_t i
-    for i in range(size):
-        bits |= start[i]
-    return bits < 0x80 or type(new_text(STRING, start, size)) is str
+    return is_ascii(start, size) or type(new_text(STRING, start, size)) is str
 
 
 cdef bint matches(Message message, Query* query) except -1:
