@@ -8,10 +8,9 @@ import warnings
 
 from onnxkit._proto import ModelProto, TensorProto, require_message
 from onnxkit._storage import StrPath, references
-from onnxkit._storage.external_reading import load_external_data_for_model, load_tensors
-from onnxkit._storage.external_writing import append_tensor, write_external_data_tensors
-from onnxkit._storage.folder import DataFolder
-from onnxkit._storage.marking import convert_model_to_external_data
+from onnxkit._storage.external import DataFolder, load_external_data_for_model, load_tensors
+from onnxkit._storage.references import convert_model_to_external_data
+from onnxkit._storage.saving import append_tensor, write_external_data_tensors
 from onnxkit._tensors import describe
 from onnxkit._wording import counted, quoted
 from onnxkit.errors import ExternalDataError
@@ -102,4 +101,4 @@ def load_external_data_for_tensor(tensor: TensorProto, base_dir: StrPath) -> Non
 def save_external_data(tensor: TensorProto, base_path: StrPath) -> None:
     """Add a marked tensor's data to the end of its file below `base_path`, and record its offset there."""
     require_message(tensor, TensorProto)
-    append_tensor(tensor, DataFolder(os.fsdecode(base_path)))
+    append_tensor(tensor, base_path)

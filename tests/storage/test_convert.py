@@ -202,7 +202,7 @@ def test_onnxruntime_runs_a_model_whose_attributes_were_large(tmp_path):
 
 def test_a_model_over_the_limit_gets_external_data_unless_told_otherwise(tmp_path, cli, monkeypatch):
     source = saved(tmp_path / "model.onnx")
-    for module in ("saving", "rewriting"):
+    for module in ("saving", "layout"):
         monkeypatch.setattr(f"onnxkit._storage.{module}.PROTOBUF_LIMIT", 20_000)
     assert "saved as external data" in cli("convert", source, "-o", tmp_path / "out.onnx").stderr
     assert set(locations(tmp_path / "out.onnx")) == {"out.onnx.data"}

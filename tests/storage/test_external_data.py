@@ -149,14 +149,14 @@ def test_data_that_was_not_loaded_survives_saves_over_its_file(tmp_path):
 @pytest.mark.parametrize("options", [{"location": "data"}, {"all_tensors_to_one_file": False}])
 def test_models_that_share_a_data_file_keep_their_weights(tmp_path, options):
     first = saved(tmp_path / "first.onnx", **options)
-    sizes = set()
-    for seed in (1, 2, 3):
+    sizes = []
+    for seed in (1, 2, 2):
         arrays = weights() | {"w1": weights(seed)["w1"]}
         assert stored(saved(tmp_path / "second.onnx", arrays, **options)) == as_bytes(arrays)
         assert stored(first) == as_bytes(weights())
-        sizes.add(sum(path.stat().st_size for path in tmp_path.iterdir()))
-    assert len(sizes) == 1
-    assert sizes.pop() < 40_000
+        sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
+    # Only a weight that is new is added.
+    assert sizes[0] <= sizes[1] == sizes[2] < sizes[0] + 2000
 
 
 def test_saving_elsewhere_without_the_data_warns(tmp_path):

@@ -12,7 +12,7 @@ from support.stored import as_bytes, held, listing, model_of, run_python, saved,
 
 import onnxkit
 from onnxkit import numpy_helper
-from onnxkit.errors import ExternalDataError, FileChangedError
+from onnxkit.errors import EncodeError, ExternalDataError, FileChangedError
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -173,7 +173,7 @@ def test_errors_name_the_target_and_leave_nothing(tmp_path, options):
     assert listing(tmp_path) == ["folder"]
 
 
-def test_a_file_over_2_gib_loads_and_is_saved_with_a_warning(tmp_path):
+def test_a_file_over_2_gib_loads_and_is_saved_as_one_only_on_request(tmp_path):
     class Counter:
         size = 0
 
@@ -191,8 +191,10 @@ def test_a_file_over_2_gib_loads_and_is_saved_with_a_warning(tmp_path):
         onnxkit.TensorProto(data_type=onnxkit.TensorProto.UINT8, dims=[2**31 + 4])
     )
     assert numpy_helper.to_array(model.graph.initializer[0])[-4:].tobytes() == b"last"
-    with pytest.warns(UserWarning, match="onnxruntime cannot open.*save_as_external_data=True"):
+    with pytest.raises(EncodeError, match="inline=True"):
         onnxkit.save(model, counter)
+    with pytest.warns(UserWarning, match="onnxruntime cannot open"):
+        onnxkit.save(model, counter, inline=True)
     assert counter.size == model.ByteSize() > 2**31
 
 

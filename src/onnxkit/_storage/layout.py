@@ -1,66 +1,514 @@
-"""Sharing out a model's tensors among data files, as the commands do."""
+"""Plans for models that have data files: which tensor goes to which file, and what that file is called.
 
-from collections.abc import Collection
-from typing import NamedTuple
+There are two ways to ask. For `save`, the tensors are marked with their locations. For a command,
+the model takes the layout of the files that it was read from.
+"""
 
-from onnxkit._proto import ModelProto, TensorProto
-from onnxkit._storage.data_files import aligned
-from onnxkit._storage.marking import SIZE_THRESHOLD, movable_tensors
-from onnxkit._storage.notices import warn
-from onnxkit._storage.references import external_tensors, is_external, read_entries
-from onnxkit._wire import find_all
-from onnxkit._wording import counted, human_size, quoted
+import copy
+import functools
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, TensorProto
+from onnxkit._storage import ownership, references, system
+from onnxkit._storage.external import DataFolder, Extent, extents_by_entry, fetch, load_tensors
+from onnxkit._storage.files import (
+    BINARY,
+    Origin,
+    PathOrFile,
+    choose_format,
+    encode,
+    entry_path,
+    is_path,
+    link_chain,
+    name_of,
+    path_behind,
+    read_file,
+    warn,
+)
+from onnxkit._storage.ownership import MAX_PADDING, Site
+from onnxkit._storage.placing import (
+    Homes,
+    Shard,
+    Span,
+    Weight,
+    joined,
+    large_tensors,
+    place,
+    same_bytes,
+    shards_as_in,
+    shards_by_size,
+)
+from onnxkit._storage.plan import (
+    DRAFT_MARK,
+    Addition,
+    Piece,
+    Plan,
+    Replacement,
+    abandoned_drafts,
+    is_worth_a_sweep,
+    mapped_sources,
+    plan_file,
+    plan_output,
+    refuse_overwriting,
+    replacement,
+    sources_of,
+)
+from onnxkit._storage.references import SIZE_THRESHOLD, Fault, Reference, external_tensors, holds_data
+from onnxkit._tensors import is_lazy, raw_size
+from onnxkit._wire import Encoding, defer_bytes, find_all, view_bytes
+from onnxkit._wording import counted, human_size, printable
+from onnxkit.errors import ConvertError, EncodeError, ExternalDataError
+
+_REFERENCE_SIZE = 512  # The most that a tensor's entries take in the model's file.
+
+_Marks: TypeAlias = list[tuple[TensorProto, Reference]]
 
 
-class Shard(NamedTuple):
-    """The tensors of one data file."""
+def plan_save(
+    model: ModelProto, target: PathOrFile, format: str, origin: Origin | None, inline: bool
+) -> Plan:
+    """Save a model as its tensors are marked. It must be a copy, since they are emptied.
 
-    tensors: list[TensorProto]
-    location: str | None = None
-    """Where the source had them."""
+    The `origin` of a model that was loaded without its data tells which files it means.
+    """
+    path = name_of(target) if is_path(target) else path_behind(target)
+    if path is None or system.is_stream(path):
+        if any(map(holds_data, external_tensors(model))):
+            raise ExternalDataError(
+                f"External data goes beside the model, but {path or 'this file object'} is in no folder. "
+                "Save to a path, or keep the weights inline."
+            )
+        encoding = _encode(model, target, format, inline)
+        return plan_file(target, [Piece(0, encoding)], encoding.nbytes)
+    if not inline and _is_too_large(model, filter(holds_data, external_tensors(model)), path):
+        location = references.new_placeholder()
+        for tensor in large_tensors(model):
+            if not references.is_external(tensor):
+                references.set_reference(tensor, Reference(location))
+    layout = _Layout(model, Site(DataFolder.of(path)), origin)
+    layout.follow_marks()
+    return layout.plan(target, format, inline)
 
 
-def by_size(model: ModelProto, max_file_size: int | None) -> list[Shard]:
-    """Every large tensor, in order, in as many files as the limit takes."""
+def plan_data(model: ModelProto, folder: DataFolder, origin: Origin | None) -> Plan:
+    """Write the marked tensors alone, for a caller that writes the model itself. They are emptied."""
+    layout = _Layout(model, Site(folder), origin)
+    layout.follow_marks()
+    return layout.plan(None, BINARY, inline=True)
+
+
+def plan_addition(tensor: TensorProto, folder: DataFolder) -> tuple[Plan, Reference]:
+    """Add one marked tensor to the end of its file."""
+    try:
+        location, offset, _ = references.read_reference(tensor)
+        path = folder.writable(location)
+        if not holds_data(tensor):
+            raise Fault("holds no data to write.")
+        if os.path.islink(path):
+            raise Fault.in_file(location, "is a symbolic link, and nothing is written through one.")
+        if not Site(folder).may_add_to(path):
+            raise _not_ours(location)
+        end = os.path.getsize(path) if os.path.exists(path) else 0
+        offset = end if offset is None else offset
+        if not end <= offset <= end + MAX_PADDING:
+            raise Fault(
+                f"has the offset {offset:,}, which must be between {end:,} and {end + MAX_PADDING:,}."
+            )
+    except Fault as fault:
+        raise fault.about(tensor) from None
+    plan = Plan(Addition(path, end, Piece(offset, tensor)), sources=sources_of(tensor))
+    return plan, Reference(location, offset, references.stored_size(tensor))
+
+
+def plan_rewrite(
+    model: ModelProto,
+    target: str,
+    like: Sequence[str],
+    also_read: Sequence[str],
+    external_data: bool | None,
+    max_file_size: int | None,
+) -> Plan:
+    """Save a model in the layout of the files `like`, or in another. See `write_model`."""
+    _refuse_other_formats(target)
+    sources = {path: ownership.skeleton(path) for path in like}
+    data = {path: ownership.data_of(path, source) for path, source in sources.items()}
+    replaced = [path for path in like if entry_path(target) in link_chain(path)]
+    others = [entry for path in like if path not in replaced for entry in (path, *data[path])]
+    inputs = ownership.with_links([*also_read, *others])
+    own_data = ownership.with_links(entry for path in replaced for entry in data[path])
+    refuse_overwriting(target, inputs | own_data)
+
+    model = copy.copy(model)
+    unloaded = external_tensors(model)
+    load_tensors(unloaded, DataFolder.of(like[0] if like else target), mapped=True)
+    for tensor in unloaded:
+        references.drop_reference(tensor)
+
+    homes = Homes((DataFolder.of(path), data[path]) for path in sorted(like, key=replaced.__contains__)[::-1])
     shards: list[Shard] = []
-    oversized = []
-    end = 0
-    for tensor, size in movable_tensors(model, attributes=True):
-        if size < SIZE_THRESHOLD:
-            continue
-        end = aligned(end, size) + size
-        if not shards or (max_file_size and end > max_file_size):
-            shards.append(Shard([]))
-            end = size
-        shards[-1].tensors.append(tensor)
-        if max_file_size and size > max_file_size:
-            oversized.append(tensor)
-    if max_file_size and oversized:
-        warn(
-            f"A tensor cannot be split, so {counted(len(oversized), 'data file')} will be over "
-            f"{human_size(max_file_size)}. The first holds {quoted(oversized[0].name)}."
+    if external_data or max_file_size:
+        if system.is_stream(target) and any(large_tensors(model)):
+            raise ExternalDataError(f"External data goes beside the model, but {target} is in no folder.")
+        shards = shards_by_size(model, homes, max_file_size)
+    elif external_data is None and not system.is_stream(target):
+        shards = shards_as_in(model, homes, sources) if any(data.values()) else []
+        if _is_too_large(model, (weight.tensor for shard in shards for weight in shard.weights), target):
+            shards = shards_by_size(model, homes, None)
+
+    old = ownership.data_of(target, sources[replaced[0]]) if replaced else None
+    layout = _Layout(model, Site(DataFolder.of(target), inputs, old))
+    layout.name_shards(shards if replaced else [shard._replace(path=None) for shard in shards])
+    plan = layout.plan(target, choose_format(None, target), external_data is False, sweep=bool(old))
+    stale = [] if system.is_stream(target) else layout.stale_files()
+    read = inputs | own_data | ownership.with_links(replaced)
+    return plan._replace(stale=[*plan.stale, *stale], sources=mapped_sources(read))
+
+
+def _is_too_large(model: ModelProto, leaving: Iterable[TensorProto], path: str) -> bool:
+    """Whether more would stay in the model's file than protobuf can read. If so, the user is told."""
+    size = model.ByteSize()
+    moved = (references.stored_size(tensor) - _REFERENCE_SIZE for tensor in leaving)
+    if size <= PROTOBUF_LIMIT or size - sum(moved) <= PROTOBUF_LIMIT or not any(large_tensors(model)):
+        return False
+    warn(
+        f"The model takes {human_size(size)}, and onnxruntime cannot open a file over 2 GiB, "
+        f"so the weights of {path} are saved as external data."
+    )
+    return True
+
+
+class _DataFile(NamedTuple):
+    """A file to write: the weights at their offsets, and the spans that it keeps of the old file."""
+
+    location: str
+    path: str
+    weights: Sequence[Weight]
+    offsets: Sequence[int]
+    kept: Sequence[Span]
+
+    def point_tensors_at(self, location: str) -> None:
+        for weight, offset in zip(self.weights, self.offsets, strict=True):
+            references.drop_data(weight.tensor)
+            references.set_reference(weight.tensor, Reference(location, offset, weight.size))
+
+
+class _Layout:
+    """Decides the data files of a model that is its own to change."""
+
+    def __init__(self, model: ModelProto, site: Site, origin: Origin | None = None) -> None:
+        if site.folder.model_path:  # A missing folder is no fault of a tensor's.
+            os.stat(os.path.dirname(site.folder.model_path) or ".")
+        self._model, self._site, self._folder, self._origin = model, site, site.folder, origin
+        self._files: list[_DataFile] = []
+        self._heirs: list[tuple[Origin, str]] = []
+        self._unloaded: dict[str, list[Extent]] = {}
+        self._used: set[str] = set()
+        """The files that the new model refers to, and those that are set aside for it."""
+
+    def follow_marks(self) -> None:
+        """Give each marked tensor the file that it names, or another where the name is ours to choose."""
+        self._check_unloaded([tensor for tensor in external_tensors(self._model) if not holds_data(tensor)])
+        marked: dict[str, _Marks] = {}
+        for tensor in filter(holds_data, external_tensors(self._model)):
+            try:
+                reference = references.read_reference(tensor)
+            except Fault as fault:
+                raise fault.about(tensor, self._folder.model_path) from None
+            is_unnamed = self._folder.model_path and references.is_placeholder(reference.location)
+            path = "" if is_unnamed else self._folder.entry(reference.location)
+            marked.setdefault(path, []).append((tensor, reference))
+        self._used.update(marked)
+        for path, marks in marked.items():
+            tensor, (location, *_) = marks[0]
+            try:
+                if not path:
+                    location = self._unchanged_default(marks) or self._spare_name(self._default_names())
+                elif len(marks) == 1 and _is_named_after(location, tensor) and not self._site.is_spare(path):
+                    location = self._spare_name(references.file_names(tensor))
+                self._fill_named(location, marks)
+            except Fault as fault:
+                raise fault.about(tensor, self._folder.model_path) from None
+
+    def _unchanged_default(self, marks: _Marks) -> str | None:
+        """The file, named after the model, that has just these weights. Others may then share it."""
+        for path, old in self._site.old.items():
+            is_default = old and self._site.is_named_after_model(path) and path not in self._used
+            if is_default and self._is_unchanged(path, self._weigh(marks, path, old)):
+                return old[0].location
+        return None
+
+    def _fill_named(self, location: str, marks: _Marks) -> None:
+        path, site = self._folder.writable(location), self._site
+        old = site.old.get(path, []) if os.path.lexists(path) else []
+        weights = self._weigh(marks, path, old)
+        unloaded = self._unloaded.get(path, [])
+        self._used.add(path)
+        if unloaded:
+            list(
+                fetch((extent.tensor for extent in unloaded), self._folder, mapped=True)
+            )  # It must be whole.
+        if not os.path.lexists(path):
+            self._add_file(location, weights)
+        elif self._is_unchanged(path, weights, unloaded):
+            self._leave_in_place(location, weights)
+        elif site.is_own(path):
+            borrowed = site.borrowed(path)
+            weights = self._weigh(marks, path, old + borrowed) if borrowed else weights
+            self._add_file(location, weights, _spans(unloaded + borrowed))
+            if self._origin:
+                self._bequeath(path, [self._origin])
+        else:
+            weights = self._weigh(marks, path, old + site.borrowed(path))
+            if all(weight.home for weight in weights) and self._serves(path):
+                self._leave_in_place(location, weights)
+            elif site.may_add_to(path):
+                self._add_file(location, weights, [(0, os.path.getsize(path))])
+                self._bequeath(path, Origin.in_use())
+            else:
+                raise _not_ours(location)
+
+    def _weigh(self, marks: _Marks, path: str, known: list[Extent]) -> list[Weight]:
+        homes = Homes([(self._folder, {path: known})])
+        return [homes.weigh(tensor, reference.offset) for tensor, reference in marks]
+
+    def _check_unloaded(self, tensors: list[TensorProto]) -> None:
+        """Make sure that tensors whose data was never loaded will find that data, or none."""
+        folder, missing = self._folder, []
+        for path, extents in extents_by_entry(tensors, folder).items():
+            if not extents:
+                continue
+            tensor, location, *_ = extents[0]
+            if folder.is_model(path):
+                raise Fault.in_file(location, "the save would overwrite.").about(tensor, folder.model_path)
+            if not os.path.exists(path):
+                missing.append(path)
+            elif not self._has_own_weights(path, extents):
+                fault = Fault.in_file(
+                    location,
+                    f"in {folder.root} is not the file that the model was loaded with. "
+                    "Load the model again, with load_external_data=True, and then save it.",
+                )
+                raise fault.about(tensor, folder.model_path)
+            elif folder.model_path and os.path.islink(path) and self._carry_over(extents):
+                continue
+            self._unloaded[path] = extents
+        if missing and folder.model_path:
+            others = f" and {counted(len(missing) - 1, 'other file')}" if missing[1:] else ""
+            warn(
+                f"{folder.model_path} needs {printable(missing[0])}{others}, which it was saved without. "
+                "Copy the data there, or load the model with load_external_data=True before you save it."
+            )
+
+    def _has_own_weights(self, path: str, extents: list[Extent]) -> bool:
+        """Whether a file is the one that the model was loaded with, or a copy, as far as can be known."""
+        location = extents[0].location
+        if not (self._origin and (meant := self._origin.data_files.get(location))):
+            return True
+        original = os.path.join(self._origin.folder, location)
+        here, there = system.stamp_of(path), system.stamp_of(original)
+        if here is None or here.identity == meant.identity or there is None:
+            return True
+        if there.identity != meant.identity:
+            return False
+        found, wanted = read_file(path, mapped=True), read_file(original, mapped=True)
+        return all(same_bytes(found[start:end], wanted[start:end]) for start, end in _spans(extents))
+
+    def _carry_over(self, extents: list[Extent]) -> bool:
+        """Mark tensors that are behind a cache's link, which only a model that is a link too may follow."""
+        tensors = [extent.tensor for extent in extents]
+        for folder in (self._folder, *([DataFolder.at_load(self._origin)] if self._origin else [])):
+            with suppress(ExternalDataError):
+                load_tensors(tensors, folder, mapped=True)
+                location = references.new_placeholder()
+                for tensor in tensors:
+                    references.set_reference(tensor, Reference(location))
+                return True
+        return False
+
+    def _bequeath(self, path: str, origins: Iterable[Origin]) -> None:
+        """Let models that were loaded with the file at `path` take its replacement for the same."""
+        for origin in origins:
+            for location in origin.data_files:
+                if os.path.normpath(os.path.join(origin.folder, location)) == path and (
+                    (now := system.stamp_of(path)) and now.identity == origin.data_files[location].identity
+                ):
+                    self._heirs.append((origin, location))
+
+    def name_shards(self, shards: list[Shard]) -> None:
+        """Leave what has not changed, rewrite the model's own files, and put the rest into new ones."""
+        site = self._site
+        self._used.update(shard.path for shard in shards if shard.path in site.old and shard.path)
+        names = self._default_names()
+        for weights, path in shards:
+            if path is not None and site.old.get(path):
+                location = site.old[path][0].location
+                if self._is_unchanged(path, weights):
+                    self._leave_in_place(location, weights)
+                    continue
+                if DRAFT_MARK not in location and site.is_spare(path):
+                    self._add_file(location, weights)
+                    continue
+                staying = [weight for weight in weights if weight.is_in(path) and self._serves(path)]
+                self._leave_in_place(location, staying)
+                if staying:
+                    weights = [weight for weight in weights if not weight.is_in(path)]
+                else:
+                    self._used.discard(path)
+            if weights:
+                self._add_file(self._spare_name(names), weights)
+
+    def stale_files(self) -> list[str]:
+        """The old model's data files that are named after it, and that nothing uses any more."""
+        site = self._site
+        unused = (path for path in site.old if path not in self._used and os.path.lexists(path))
+        return [path for path in unused if site.is_named_after_model(path) and site.is_spare(path)]
+
+    def _is_unchanged(self, path: str, weights: list[Weight], unloaded: Sequence[Extent] = ()) -> bool:
+        """Whether the new model needs just what the old one has in a file."""
+        if not (self._serves(path) and all(weight.is_in(path) for weight in weights)):
+            return False
+        needed = joined([*(weight.home.span for weight in weights if weight.home), *_spans(unloaded)])
+        return needed == _spans(self._site.old.get(path, []))
+
+    def _serves(self, path: str) -> bool:
+        """Whether the new model can go on using a file. It will be no link, so it may follow none."""
+        return not os.path.islink(path) and DRAFT_MARK not in os.path.basename(path)
+
+    def _default_names(self) -> Iterator[str]:
+        return (references.default_location(self._folder.model_path or "", n) for n in itertools.count(1))
+
+    def _spare_name(self, candidates: Iterable[str]) -> str:
+        def is_free(path: str) -> bool:
+            is_awaited = path in self._unloaded and not os.path.exists(path)
+            is_link = os.path.islink(path)
+            return not (path in self._used or is_awaited or is_link) and self._site.is_spare(path)
+
+        return next(name for name in candidates if is_free(self._folder.entry(name)))
+
+    def _leave_in_place(self, location: str, weights: Iterable[Weight]) -> None:
+        for tensor, size, home, _ in weights:
+            assert home
+            old = home.extent
+            references.drop_data(tensor)
+            references.set_reference(tensor, Reference(location, old.start, size))
+            if old.location == location:  # As it was written, with its checksum.
+                tensor.external_data[:] = old.tensor.external_data
+
+    def _add_file(self, location: str, weights: Sequence[Weight], kept: Sequence[Span] = ()) -> None:
+        path = self._folder.entry(location)
+        self._used.add(path)
+        self._files.append(_DataFile(location, path, weights, place(weights, path, kept), kept))
+
+    def plan(self, target: PathOrFile | None, format: str, inline: bool, *, sweep: bool = False) -> Plan:
+        """Turn the decisions into files, and point the tensors at them."""
+        model, files = self._model, self._files
+        replaces_data = any(os.path.lexists(file.path) for file in files)
+        name = self._folder.model_path or (files[0].path if files else "")
+        needs_bridge = replaces_data and is_path(target) and os.path.exists(name)
+        computations = _compute_once(model, files, encoded_twice=needs_bridge)
+        data = [replacement(file.path, *_pieces(file, computations), name) for file in files]
+
+        def encoded(locations: Iterable[str]) -> tuple[list[Piece], int]:
+            for file, location in zip(files, locations, strict=True):
+                file.point_tensors_at(location)
+            if target is None:
+                return [], 0
+            encoding = _encode(model, target, format, inline)
+            return [Piece(0, encoding)], encoding.nbytes
+
+        drafts = (os.path.relpath(file.draft, self._folder.root) for file in data)
+        bridge = replacement(name, *encoded(drafts), name) if needs_bridge else None
+        content = encoded(file.location for file in files)
+        output = None if target is None else plan_output(target, *content, inputs=())
+        written = [*data, output] if isinstance(output, Replacement) else data
+        sweep = sweep or replaces_data or is_worth_a_sweep(written)
+        return Plan(
+            output,
+            data,
+            bridge,
+            durable=any(os.path.lexists(file.path) for file in written),
+            sources=mapped_sources(()),
+            stale=[path for path in abandoned_drafts(name) if path not in self._unloaded] if sweep else [],
+            heirs=self._heirs,
         )
-    return shards
 
 
-def as_in(model: ModelProto, sources: Collection[ModelProto]) -> list[Shard]:
-    """Each tensor where the sources, loaded without their data, have it. A new large one joins the last."""
-    if not any(map(external_tensors, sources)):
-        return []
-    places: dict[tuple[str, tuple[int, ...]], tuple[int, str] | None] = {}
-    for index, source in enumerate(sources):
-        for tensor in find_all(source, TensorProto):
-            location = read_entries(tensor).get("location", "")
-            places.setdefault(_identity(tensor), (index, location) if is_external(tensor) else None)
-    latest = next(filter(None, places.values()), None)
-    files: dict[tuple[int, str], list[TensorProto]] = {}
-    for tensor, size in movable_tensors(model, attributes=True):
-        if place := places.get(_identity(tensor), latest if size >= SIZE_THRESHOLD else None):
-            files.setdefault(place, []).append(tensor)
-            latest = place
-    return [Shard(tensors, location) for (_, location), tensors in files.items()]
+def _spans(extents: Iterable[Extent]) -> list[Span]:
+    return joined((extent.start, extent.end) for extent in extents)
 
 
-def _identity(tensor: TensorProto) -> tuple[str, tuple[int, ...]]:
-    """What a tensor is known by across an edit. Those in attributes often have no name."""
-    return tensor.name, tuple(tensor.dims)
+def _is_named_after(location: str, tensor: TensorProto) -> bool:
+    return re.fullmatch(r"(_[0-9]+)?", location.removeprefix(references.file_stem(tensor))) is not None
+
+
+def _pieces(file: _DataFile, computations: dict[int, list[Callable[[], object]]]) -> tuple[list[Piece], int]:
+    """The contents of a data file, in the order of the model, and its size."""
+    old = read_file(file.path, mapped=True) if file.kept else memoryview(b"")
+    pieces = [Piece(start, old[start:end]) for start, end in file.kept]
+    written: set[Span] = set()
+    for (tensor, size, *_), offset in zip(file.weights, file.offsets, strict=True):
+        if (offset, offset + size) not in written:
+            written.add((offset, offset + size))
+            is_at_hand = raw_size(tensor) and not is_lazy(tensor)
+            pieces.append(Piece(offset, view_bytes(tensor, "raw_data") if is_at_hand else copy.copy(tensor)))
+        for compute in computations.get(id(tensor), []):
+            pieces.append(Piece(offset, lambda _, compute=compute: compute()))  # type: ignore[misc]
+    return pieces, max(end for _, end in (*written, *file.kept))
+
+
+def _compute_once(
+    model: ModelProto, files: list[_DataFile], *, encoded_twice: bool
+) -> dict[int, list[Callable[[], object]]]:
+    """Have the lazy tensors that stay inline keep their values, where they would be computed again.
+
+    Scales come from the same computation as their weight, so they must be asked for next to it.
+    Returns those requests, by the tensor that they follow.
+    """
+    leaving = {id(weight.tensor) for file in files for weight in file.weights}
+    lazy = [tensor for tensor in find_all(model, TensorProto) if is_lazy(tensor)] if files else []
+    requests: dict[int, list[Callable[[], object]]] = {}
+    latest = next((id(tensor) for tensor in lazy if id(tensor) in leaving), 0)
+    for tensor in lazy:
+        if id(tensor) in leaving:
+            latest = id(tensor)
+        elif encoded_twice or raw_size(tensor) < SIZE_THRESHOLD:
+            compute = functools.cache(functools.partial(view_bytes, copy.copy(tensor), "raw_data"))
+            defer_bytes(tensor, "raw_data", raw_size(tensor), compute)
+            requests.setdefault(latest, []).append(compute)
+    return requests
+
+
+def _encode(model: ModelProto, target: PathOrFile, format: str, inline: bool) -> Encoding:
+    encoding = encode(model, format)
+    if format == BINARY and encoding.nbytes > PROTOBUF_LIMIT:
+        fault = (
+            f"{name_of(target) or 'The model'} takes {human_size(encoding.nbytes)}, "
+            "and onnxruntime cannot open a file over 2 GiB."
+        )
+        if not inline:
+            raise EncodeError(
+                f"{fault} Save it to a path, where tensors of numbers can go to a data file, "
+                "or ask for one file with inline=True or `onnxkit convert --inline`."
+            )
+        warn(f"{fault} For that, run `onnxkit convert --external-data`.")
+    return encoding
+
+
+def _not_ours(location: str) -> Fault:
+    return Fault.in_file(
+        location, "exists, and is not just this model's data. Choose another location, or delete that file."
+    )
+
+
+def _refuse_other_formats(target: str) -> None:
+    """The name would promise what the file is not, and a file of that format may be there already."""
+    suffix = os.path.splitext(target)[1].lower()
+    if suffix in (".safetensors", ".npz"):
+        raise ConvertError(f"{target} would hold weights, not a model. Use `onnxkit weights export`.")
+    if suffix == ".ort":
+        raise ConvertError(f"{target} has the suffix of a format that only onnxruntime writes. Use .onnx.")

@@ -4,9 +4,10 @@ import os
 from typing import IO, TypeVar, cast
 
 from onnxkit._proto import Message, ModelProto, TensorProto
-from onnxkit._storage.buffers import read_file
-from onnxkit._storage.encoding import (
+from onnxkit._storage import system
+from onnxkit._storage.files import (
     BINARY,
+    Origin,
     PathOrFile,
     StrPath,
     choose_format,
@@ -14,9 +15,10 @@ from onnxkit._storage.encoding import (
     name_of,
     parse,
     path_behind,
+    read_file,
     require_file,
 )
-from onnxkit._wire import find_all, present_fields
+from onnxkit._wire import decode, find_all, origin_of, present_fields, rows, with_origin
 from onnxkit.errors import DecodeError
 
 _M = TypeVar("_M", bound=Message)
@@ -37,6 +39,8 @@ def load_model(
     model = _load(ModelProto, f, format, mapped=mmap)
     if load_external_data and (path := name_of(f) if is_path(f) else path_behind(f)):
         _load_data(model, path, mapped=mmap)
+    elif not load_external_data:
+        _note_data_files(model)
     return model
 
 
@@ -51,6 +55,8 @@ def open_model(path: StrPath, *, load_external_data: bool = True) -> ModelProto:
     if load_external_data:
         for tensor in _load_data(model, name, mapped=True):
             tensor.ClearField("data_location")  # A trip through a data file leaves no trace.
+    else:
+        _note_data_files(model)
     return model
 
 
@@ -83,20 +89,42 @@ def _load(cls: type[_M], file: PathOrFile, format: str | None, *, mapped: bool) 
         from onnxkit._storage.diagnosis import folder_error
 
         raise folder_error(name, "an ONNX file")
-    return parse(cls, read_file(name, mapped=mapped), format, name)
+    data = read_file(name, mapped=mapped)
+    message = parse(cls, data, format, name)
+    if format != BINARY and (found := origin_of(data)):
+        found[0].require_unchanged()
+        if find_all(message, TensorProto, "data_location"):  # A save will ask where their data is.
+            message = decode(cls, with_origin(message.SerializeToString(), found[0]))
+    return message
 
 
 def _load_data(model: ModelProto, path: str, *, mapped: bool) -> list[TensorProto]:
     if not find_all(model, TensorProto, "data_location"):
         return []
     # Most models have no external data, and these imports would double the time of loading them.
-    from onnxkit._storage.external_reading import load_tensors
-    from onnxkit._storage.folder import DataFolder
+    from onnxkit._storage.external import DataFolder, load_tensors
     from onnxkit._storage.references import external_tensors
 
     tensors = external_tensors(model)
     load_tensors(tensors, DataFolder.of(path), mapped=mapped)
     return tensors
+
+
+def _note_data_files(model: ModelProto) -> None:
+    """Remember which files the model means, so that a save can tell them from others of those names."""
+    if not (found := origin_of(model)):
+        return
+    origin: Origin = found[0]
+    locations = {
+        os.fsdecode(value)
+        for tensor in find_all(model, TensorProto, "data_location")
+        for key, value in rows(tensor.external_data, "key", "value")
+        if key == "location"
+    }
+    for location in locations:
+        path = os.path.normpath(os.path.join(origin.folder, location))
+        if system.is_inside(path, origin.folder) and (stamp := system.stamp_of(path)):
+            origin.data_files[location] = stamp
 
 
 def _frozen(data: bytes | str) -> bytes | str:

@@ -1,16 +1,33 @@
-"""A tensor's `external_data` entries: which file holds its data, and where in that file."""
+"""A tensor's `external_data` entries: which file holds its data, and where in that file.
+
+A tensor that names a file and still holds its data is *marked*: the next save writes it there.
+"""
 
 import functools
+import itertools
 import os
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxkit._proto import Message, TensorProto
+from onnxkit._proto import GraphProto, Message, ModelProto, TensorProto, require_message
+from onnxkit._storage.files import Origin
 from onnxkit._tensors import DATA_FIELDS, DTYPES, byte_size, data_fault, describe, raw_size
-from onnxkit._wire import find_all, present_fields, rows
-from onnxkit._wording import quoted
+from onnxkit._wire import find_all, origin_of, present_fields, rows
+from onnxkit._wording import printable, quoted
 from onnxkit.errors import ExternalDataError, TensorError
 
+SIZE_THRESHOLD = 1024
 _LARGEST_FILE = 2**63 - 1
+
+# Stands for the default name until a save says what the model is called.
+_PLACEHOLDER = r"unnamed-[0-9a-f]{16}\.data"
+
+# A tensor may have any name, and its file must not replace a model or what is kept beside one.
+_OTHER_FILES = (
+    *(".onnx", ".ort", ".pb", ".data", ".onnx_data", ".bin", ".safetensors", ".npz", ".npy", ".pt", ".pth"),
+    *(".json", ".textproto", ".onnxtxt", ".model", ".txt", ".md", ".yaml", ".yml", ".toml", ".py", ".sh"),
+)
 
 
 class Fault(Exception):
@@ -37,6 +54,12 @@ def is_external(tensor: TensorProto) -> bool:
 
 def external_tensors(root: Message) -> list[TensorProto]:
     return [tensor for tensor in find_all(root, TensorProto, "data_location") if is_external(tensor)]
+
+
+def origin_of_references(model: ModelProto) -> Origin | None:
+    """The file that a model was loaded from without its data, or that its tensors were."""
+    found = filter(None, map(origin_of, [model, *external_tensors(model)]))
+    return next((origin for origin, _ in found if origin.data_files), None)
 
 
 def holds_data(tensor: TensorProto) -> bool:
@@ -126,3 +149,85 @@ def needed_length(tensor: TensorProto, reference: Reference) -> int | None:
     if (reference.offset or 0) + length > _LARGEST_FILE:
         raise Fault("has external data that would end beyond the largest possible file.")
     return length
+
+
+def default_location(model_path: str, number: int = 1) -> str:
+    name = printable(os.path.basename(model_path)).replace("\\", "_")
+    return f"{name}.data" if number == 1 else f"{name}.{number}.data"
+
+
+def new_placeholder() -> str:
+    return f"unnamed-{os.urandom(8).hex()}.data"
+
+
+def is_placeholder(location: str) -> bool:
+    return re.fullmatch(_PLACEHOLDER, location) is not None
+
+
+def convert_model_to_external_data(
+    model: ModelProto,
+    all_tensors_to_one_file: bool = True,
+    location: str | None = None,
+    size_threshold: int = SIZE_THRESHOLD,
+    convert_attribute: bool = False,
+) -> None:
+    """Mark tensors, in place, so that the next `save` writes their data to files beside the model.
+
+    Args:
+        model: The model. It keeps its data in memory, and no file is touched.
+        all_tensors_to_one_file: If false, each tensor gets a file that is named after it.
+        location: The one file's path from the model's folder. By default, the model's name plus `.data`.
+        size_threshold: Tensors of fewer bytes stay in the model.
+        convert_attribute: Whether the tensors in nodes' attributes go too.
+    """
+    require_message(model, ModelProto)
+    location = os.fsdecode(location) if location else new_placeholder()
+    if all_tensors_to_one_file:
+        try:
+            check_location(location)
+        except Fault as fault:
+            raise ExternalDataError(f"The location is not allowed: the model {fault}") from None
+    unloaded = (tensor for tensor in external_tensors(model) if not holds_data(tensor))
+    taken = {read_entries(tensor).get("location", "").casefold() for tensor in unloaded}
+    names: dict[str, Iterator[str]] = {}
+    for tensor, size in movable_tensors(model, attributes=convert_attribute):
+        if size < size_threshold:
+            continue
+        if not all_tensors_to_one_file:
+            candidates = names.setdefault(file_stem(tensor), file_names(tensor))
+            location = next(name for name in candidates if name.casefold() not in taken)
+            taken.add(location.casefold())
+        set_reference(tensor, Reference(location))
+
+
+def movable_tensors(model: ModelProto, *, attributes: bool) -> Iterator[tuple[TensorProto, int]]:
+    """The tensors whose data is in memory and could be in a file, each with its size there."""
+    for tensor in find_all(model, TensorProto) if attributes else _initializers(model):
+        if tensor.data_type == TensorProto.STRING or not holds_data(tensor):
+            continue
+        if raw_size(tensor) or not data_fault(tensor):
+            yield tensor, stored_size(tensor)
+
+
+def _initializers(root: Message) -> Iterator[TensorProto]:
+    """The dense initializers, and both halves of the sparse ones, of every graph."""
+    for graph in find_all(root, GraphProto):
+        yield from graph.initializer
+        for sparse in graph.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+
+
+def stored_size(tensor: TensorProto) -> int:
+    return raw_size(tensor) or byte_size(tensor)
+
+
+def file_names(tensor: TensorProto) -> Iterator[str]:
+    """Safe names for a file of the tensor's own: `name`, `name_1` and so on."""
+    stem = file_stem(tensor)
+    if stem and not stem.lower().endswith(_OTHER_FILES):
+        yield stem
+    yield from (f"{stem}_{number}" for number in itertools.count(1))
+
+
+def file_stem(tensor: TensorProto) -> str:
+    return re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:200].strip(".")

@@ -1,25 +1,27 @@
-"""Writing models and tensors."""
+"""Every way to write a file. Each makes a plan and has it written.
 
-from typing import IO, cast
+What concerns data files is imported late, because it would double the time of a plain save.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import IO
 
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, TensorProto, require_message
-from onnxkit._storage.atomic import atomic_write, is_stream
-from onnxkit._storage.encoding import (
+from onnxkit._storage.files import (
     BINARY,
     PathOrFile,
+    StrPath,
     choose_format,
     encode,
     is_path,
     name_of,
     parse,
-    path_behind,
     require_file,
 )
-from onnxkit._storage.notices import warn
-from onnxkit._storage.output import write_chunks
-from onnxkit._wire import Encoding, find_all
-from onnxkit._wording import human_size
-from onnxkit.errors import ExternalDataError
+from onnxkit._storage.plan import Piece, plan_file, sources_of
+from onnxkit._storage.write import write
+from onnxkit._wire import find_all
 
 
 def save_model(
@@ -32,6 +34,7 @@ def save_model(
     location: str | None = None,
     size_threshold: int = 1024,
     convert_attribute: bool = False,
+    inline: bool = False,
 ) -> None:
     """Write a model to a path or a binary file object. The model in memory does not change.
 
@@ -41,75 +44,128 @@ def save_model(
         proto: The model, or its binary encoding.
         f: The file. Data files go into its folder.
         format: `protobuf`, `textproto`, `json` or `onnxtxt`. By default the suffix decides.
-        save_as_external_data: Whether to put the weights into data files. The rest apply only then.
+        save_as_external_data: Whether to put the weights into data files. The next four apply only then.
         all_tensors_to_one_file: If false, each tensor gets a file that is named after it.
         location: The one file's path from the model's folder. By default, the model's name plus `.data`.
         size_threshold: Tensors of fewer bytes stay in the model.
         convert_attribute: Whether the tensors in nodes' attributes go too.
+        inline: Whether to write one file even over 2 GiB. By default such a model gets a data file.
     """
     model = parse(ModelProto, proto, BINARY) if isinstance(proto, bytes) else proto
     require_message(model, ModelProto)
     require_file(f, "write")
+    if inline and save_as_external_data:
+        raise ValueError("inline=True writes one file, and save_as_external_data=True writes more.")
     format = choose_format(format, name_of(f))
     if not (save_as_external_data or find_all(model, TensorProto, "data_location")):
-        _write(f, _encode_model(model, f, format))
-        return
-    model = model.__copy__()
-    if save_as_external_data:
-        from onnxkit._storage.marking import convert_model_to_external_data
+        encoding = encode(model, format)
+        if format != BINARY or encoding.nbytes <= PROTOBUF_LIMIT:
+            write(plan_file(f, [Piece(0, encoding)], encoding.nbytes))
+            return
+    from onnxkit._storage.layout import plan_save
+    from onnxkit._storage.references import convert_model_to_external_data, origin_of_references
 
+    origin, model = origin_of_references(model), model.__copy__()
+    if save_as_external_data:
         convert_model_to_external_data(
             model, all_tensors_to_one_file, location, size_threshold, convert_attribute
         )
-    save_marked(model, f, format)
+    write(plan_save(model, f, format, origin, inline))
+
+
+save = save_model
 
 
 def save_tensor(proto: TensorProto, f: PathOrFile, format: str | None = None) -> None:
     """Write one tensor to a path or a binary file object."""
     require_message(proto, TensorProto)
     require_file(f, "write")
-    _write(f, encode(proto, choose_format(format, name_of(f))))
+    encoding = encode(proto, choose_format(format, name_of(f)))
+    write(plan_file(f, [Piece(0, encoding)], encoding.nbytes, sources=sources_of(proto)))
 
 
-save = save_model
+def write_model(
+    model: ModelProto,
+    path: StrPath,
+    *,
+    like: StrPath | Sequence[StrPath] = (),
+    external_data: bool | None = None,
+    max_file_size: int | None = None,
+    also_read: Sequence[StrPath] = (),
+) -> list[str]:
+    """Save a model, without changing it, and return the paths of the files written, its own first.
+
+    Args:
+        model: The model. The data of its external tensors is taken from beside the first of `like`.
+        path: The file to write, in the format of its suffix.
+        like: The model files that were read. Their layout is kept, and their data files are left alone.
+        external_data: Overrides the layout. Otherwise only a model over 2 GiB changes it, with a warning.
+        max_file_size: The most bytes in one data file. It implies `external_data`.
+        also_read: Other inputs, which must not be overwritten.
+    """
+    from onnxkit._storage.layout import plan_rewrite
+
+    target = os.fsdecode(path)
+    sources = list(map(os.fsdecode, [like] if is_path(like) else like))  # type: ignore[arg-type]
+    plan = plan_rewrite(
+        model, target, sources, list(map(os.fsdecode, also_read)), external_data, max_file_size
+    )
+    write(plan)
+    # Data files are written only beside the model.
+    folder = os.path.dirname(target)
+    return [target, *(os.path.join(folder, os.path.basename(file.path)) for file in plan.data)]
 
 
-def save_marked(model: ModelProto, file: PathOrFile, format: str) -> None:
-    """Save a model that may have external tensors. It must be a copy, since the marked ones are emptied."""
-    # Imported here because they would double the time of a plain save.
-    from onnxkit._storage.external_writing import save_with_data, write_data
-    from onnxkit._storage.folder import DataFolder
-    from onnxkit._storage.references import external_tensors, holds_data
+def write_file(
+    path: StrPath,
+    content: bytes | Callable[[IO[bytes]], object] | Sequence[Piece],
+    *,
+    size: int | None = None,
+    models: Sequence[StrPath] = (),
+    also_read: Sequence[StrPath] = (),
+) -> None:
+    """Write a file that is no model: bytes, what a function writes to the open file, or pieces of a `size`.
 
-    path = name_of(file) if is_path(file) else path_behind(file)
-    if path is None or is_stream(path):
-        if any(map(holds_data, external_tensors(model))):
-            raise ExternalDataError(
-                f"External data goes beside the model, but {path or 'this file object'} is in no folder. "
-                "Save to a path, or keep the weights inline."
-            )
-    elif is_path(file):
-        save_with_data(model, path, lambda model: _encode_model(model, file, format))
-        return
-    else:
-        write_data(model, DataFolder.of(path))
-    _write(file, _encode_model(model, file, format))
+    It may replace none of the `models` that were read, their data files, or the other inputs.
+    """
+    from onnxkit._storage.ownership import data_of, skeleton, with_links
 
-
-def _encode_model(model: ModelProto, file: PathOrFile, format: str) -> Encoding:
-    chunks = encode(model, format)
-    size = chunks.nbytes
-    if format == BINARY and size > PROTOBUF_LIMIT:
-        warn(
-            f"{name_of(file) or 'The model'} takes {human_size(size)}, and onnxruntime cannot open a file "
-            "over 2 GiB. Save with save_as_external_data=True, or run `onnxkit convert --external-data`."
-        )
-    return chunks
+    names = list(map(os.fsdecode, models))
+    data = [entry for name in names for entry in data_of(name, skeleton(name))]
+    inputs = with_links([*names, *data, *map(os.fsdecode, also_read)])
+    if isinstance(content, bytes):
+        content, size = [Piece(0, memoryview(content))], len(content)
+    elif callable(content):
+        content = [Piece(0, content)]
+    write(plan_file(path, content, size, inputs=inputs))
 
 
-def _write(file: PathOrFile, chunks: Encoding) -> None:
-    if is_path(file):
-        with atomic_write(file, size=chunks.nbytes) as opened:
-            write_chunks(opened, chunks)
-    else:
-        write_chunks(cast("IO[bytes]", file), chunks)
+def write_external_data_tensors(model: ModelProto, filepath: StrPath) -> ModelProto:
+    """Write the data of the marked tensors to files in the folder `filepath`, and drop it from the model."""
+    from onnxkit._storage.external import DataFolder
+    from onnxkit._storage.layout import plan_data
+    from onnxkit._storage.ownership import note_awaiting_a_model
+    from onnxkit._storage.references import external_tensors, origin_of_references
+
+    require_message(model, ModelProto)
+    emptied = model.__copy__()
+    plan = plan_data(emptied, DataFolder(os.fsdecode(filepath)), origin_of_references(model))
+    write(plan)
+    note_awaiting_a_model(file.path for file in plan.data)
+    for tensor, written in zip(external_tensors(model), external_tensors(emptied), strict=True):
+        tensor.CopyFrom(written)
+    return model
+
+
+def append_tensor(tensor: TensorProto, base_dir: StrPath) -> None:
+    """Add one marked tensor to the end of its file, and record where it went."""
+    from onnxkit._storage.external import DataFolder
+    from onnxkit._storage.layout import plan_addition
+    from onnxkit._storage.ownership import note_awaiting_a_model
+    from onnxkit._storage.references import set_reference
+
+    folder = DataFolder(os.fsdecode(base_dir))
+    plan, reference = plan_addition(tensor, folder)
+    write(plan)
+    note_awaiting_a_model([folder.entry(reference.location)])
+    set_reference(tensor, reference)

@@ -28,13 +28,13 @@ class Page:
 
     html: str = field(repr=False)
     """The whole document. It needs no other file and no network."""
+    _drawn_from: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to a file, atomically."""
-        from onnxkit._storage import atomic_write
+        """Write the page to a file, atomically. It may not replace a file that it was drawn from."""
+        from onnxkit._storage import write_file
 
-        with atomic_write(path) as file:
-            file.write(self.html.encode())
+        write_file(path, self.html.encode(), models=self._drawn_from)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and keys apart from the notebook's.
@@ -65,7 +65,10 @@ def view(model_or_path: Source, *, diff: Source | None = None, dims: Mapping[str
     if diff is not None:
         mark_differences(scene, model_or_path, diff, dims or {})
     fold(scene)
-    return Page(_document(scene.root.title, export(scene)))
+    files = (
+        str(Path(path).absolute()) for path in (model_or_path, diff) if isinstance(path, str | os.PathLike)
+    )
+    return Page(_document(scene.root.title, export(scene)), tuple(files))
 
 
 def _require_extra() -> None:

@@ -6,8 +6,7 @@ from typing import Any
 from onnxkit._proto import TensorProto
 from onnxkit._reports.stored import Stored, values_of, weigh
 from onnxkit._storage import holds_data, is_external
-from onnxkit._storage.external_reading import fetch
-from onnxkit._storage.folder import DataFolder
+from onnxkit._storage.external import DataFolder, fetch
 from onnxkit._tensors import (
     DTYPES,
     Array,

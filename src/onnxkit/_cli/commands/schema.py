@@ -8,7 +8,7 @@ import click
 from onnxkit import schema
 from onnxkit._cli.options import OUTPUT, json_option
 from onnxkit._cli.terminal import print_json
-from onnxkit._storage import atomic_write
+from onnxkit._storage import write_file
 from onnxkit._viewer.message_map import Format
 from onnxkit.errors import SchemaError
 
@@ -48,8 +48,7 @@ def command(message: str | None, format_name: Format | None, output: Path | None
     if output is None:
         click.echo(drawing, nl=False)
         return
-    with atomic_write(output) as file:
-        file.write(drawing.encode())
+    write_file(output, drawing.encode())
 
 
 def _format_for(output: Path | None) -> Format:

@@ -1,11 +1,15 @@
-"""Between messages and bytes, in the format that an argument or a file's suffix chooses."""
+"""What loading and saving share: the names of files, their bytes and origins, and their formats."""
 
 import os
-from typing import IO, Any, TypeAlias, TypeGuard, TypeVar
+import sys
+import warnings
+import weakref
+from typing import IO, Any, ClassVar, TypeAlias, TypeGuard, TypeVar
 
 from onnxkit._proto import Message
-from onnxkit._wire import Encoding, decode, encode_chunks
-from onnxkit.errors import DecodeError
+from onnxkit._storage import system
+from onnxkit._wire import Encoding, decode, encode_chunks, with_origin
+from onnxkit.errors import DecodeError, FileChangedError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 PathOrFile: TypeAlias = StrPath | IO[bytes]
@@ -41,6 +45,63 @@ def path_behind(file: Any) -> str | None:
         return name if name and os.path.samestat(os.fstat(file.fileno()), os.stat(name)) else None
     except (AttributeError, OSError):
         return None
+
+
+def entry_path(path: str) -> str:
+    """The one absolute name of a directory entry. A link in the last place is not followed."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def link_chain(path: str) -> list[str]:
+    """The entry of a path, and then each one that it leads to as a symbolic link."""
+    chain = [entry_path(path)]
+    while os.path.islink(chain[-1]) and chain[-1] not in chain[:-1]:
+        chain.append(entry_path(os.path.join(os.path.dirname(chain[-1]), os.readlink(chain[-1]))))
+    return chain
+
+
+class Origin:
+    """A file as it was when it was read. `origin_of` finds it from the bytes and from their messages."""
+
+    _all: ClassVar[set["weakref.ref[Origin]"]] = set()
+
+    def __init__(self, path: str, stamp: system.Stamp, *, mapped: bool) -> None:
+        self.links = link_chain(path)
+        self.folder, self.path = os.path.dirname(self.links[0]), self.links[-1]
+        self.stamp = stamp
+        self.mapped = mapped
+        self.data_files: dict[str, system.Stamp] = {}
+        """For a model that was loaded without its data, the file that each location led to."""
+        self._all.add(weakref.ref(self, self._all.discard))
+
+    @classmethod
+    def in_use(cls) -> list["Origin"]:
+        """The origins of all the bytes that this process still holds."""
+        return [origin for reference in tuple(cls._all) if (origin := reference())]
+
+    def was_rewritten(self) -> bool:
+        """Whether the file was changed in place. Replacing or deleting it leaves what was read whole."""
+        now = system.stamp_of(self.path)
+        return now is not None and now.identity == self.stamp.identity and now != self.stamp
+
+    def require_unchanged(self) -> None:
+        if self.was_rewritten():
+            raise FileChangedError(f"{self.path} was rewritten while it was being read.")
+
+
+def read_file(path: str, *, mapped: bool) -> memoryview:
+    """All of a file. A pipe or a device can only be read, whatever `mapped` says."""
+    with open(path, "rb", buffering=0) as file:
+        stamp = system.stamp_of(file.fileno())
+        if not (stamp and stamp.size):
+            return memoryview(file.readall())
+        origin = Origin(path, stamp, mapped=mapped)
+        if mapped:
+            return with_origin(system.map_whole(file.fileno(), origin.path), origin)
+        data = system.read_range(file.fileno(), 0, stamp.size, path)
+    origin.require_unchanged()
+    return with_origin(data, origin)
 
 
 def choose_format(format: str | None, name: str | None) -> str:
@@ -87,3 +148,11 @@ def _parse(cls: type[_M], data: memoryview | bytes | str, format: str) -> _M:
     if isinstance(data, str):
         raise TypeError("The binary format is read from bytes, not from str.")
     return decode(cls, data)
+
+
+def warn(message: str) -> None:
+    """Point at the user's line, however deep in onnxkit the warning arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "onnxkit":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

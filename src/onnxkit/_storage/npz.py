@@ -4,7 +4,6 @@ NumPy stores the types of ml_dtypes as opaque items, and those under 8 bits one 
 """
 
 import math
-import mmap
 import tempfile
 import tokenize
 import zipfile
@@ -14,10 +13,9 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._storage.atomic import atomic_write
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
-from onnxkit._storage.output import write_chunks
-from onnxkit._storage.weights.entries import Signature
+from onnxkit._storage.system import map_scratch
+from onnxkit._storage.write import write_chunks
 from onnxkit._tensors import (
     DType,
     ElementType,
@@ -33,8 +31,8 @@ from onnxkit.errors import DecodeError
 _STEP = 3 << 16  # Elements or bytes at a time. Every packed type fills whole bytes in it.
 
 
-def write(path: str, tensors: dict[str, TensorProto]) -> None:
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+def pack(tensors: dict[str, TensorProto], file: IO[bytes]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, tensor in tensors.items():
             element = element_type(tensor.data_type)
             header = {"descr": _stored_as(element).str, "fortran_order": False, "shape": tuple(tensor.dims)}
@@ -67,7 +65,7 @@ class Reader:
         if not zipfile.is_zipfile(path):
             fault = "is truncated." if head.startswith(b"PK") else identify(head, "an npz file")
             raise DecodeError(f"{path} {fault or ('is not an npz file.' if head else 'is empty.')}")
-        self.signatures: dict[str, Signature] = {}
+        self.signatures: dict[str, str] = {}
         with self._archive() as archive:
             for member_name in archive.namelist():
                 if not member_name.endswith(".npy"):
@@ -75,12 +73,12 @@ class Reader:
                     raise DecodeError(f"{path} is a zip or PyTorch file, not an npz file: {fault}.")
                 with archive.open(member_name) as member:
                     shape, _, dtype = _read_header(member)
-                self.signatures[member_name.removesuffix(".npy")] = Signature(dtype.name, shape)
+                self.signatures[member_name.removesuffix(".npy")] = f"{dtype.name} {list(shape)}"
 
     def mismatch(self, name: str, tensor: TensorProto) -> str | None:
         """What the file has under this name, if it does not fit the tensor."""
-        wanted = Signature(_stored_as(element_type(tensor.data_type)).name, tuple(tensor.dims))
-        return None if self.signatures[name] == wanted else str(self.signatures[name])
+        wanted = f"{_stored_as(element_type(tensor.data_type)).name} {list(tensor.dims)}"
+        return None if self.signatures[name] == wanted else self.signatures[name]
 
     def read(self, tensors: dict[str, TensorProto], scratch_folder: str | None) -> dict[str, memoryview]:
         """Unpack the arrays into a nameless file and map it, so that they take no private memory."""
@@ -92,7 +90,7 @@ class Reader:
                     chunks = _as_raw_data(member, element_type(tensor.data_type), scratch_folder)
                     write_chunks(scratch, chunks)
                 spans[name] = slice(start, scratch.tell())
-            data = _map(scratch)
+            data = map_scratch(scratch)
         return {name: data[span] for name, span in spans.items()}
 
     @contextmanager
@@ -125,7 +123,7 @@ def _as_raw_data(member: IO[bytes], element: ElementType, scratch_folder: str | 
     if fortran_order:
         with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
             write_chunks(scratch, chunks)
-            array = np.frombuffer(_map(scratch), dtype).reshape(shape, order="F")
+            array = np.frombuffer(map_scratch(scratch), dtype).reshape(shape, order="F")
         parts = (array.flat[start : start + _STEP] for start in steps)
     else:
         parts = (np.frombuffer(chunk, dtype) for chunk in chunks)
@@ -137,8 +135,3 @@ def _read_exactly(member: IO[bytes], size: int) -> memoryview:
     if len(data) < size:
         raise EOFError(f"{quoted(member.name)} is shorter than its shape.")
     return memoryview(data)
-
-
-def _map(file: IO[bytes]) -> memoryview:
-    file.flush()
-    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b"")

@@ -1,20 +1,19 @@
-"""Choosing the initializers of a weight file, and matching a file's weights to them."""
+"""A model's initializers, to and from safetensors and npz files."""
 
 import copy
+import functools
 import os
 from collections import Counter
 
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, require_message
-from onnxkit._storage import neighbours
-from onnxkit._storage.atomic import blaming, is_stream
+from onnxkit._storage import npz, safetensors
 from onnxkit._storage.diagnosis import folder_error
-from onnxkit._storage.encoding import StrPath
+from onnxkit._storage.files import StrPath, warn
 from onnxkit._storage.loading import open_model
-from onnxkit._storage.notices import warn
 from onnxkit._storage.references import drop_data, drop_reference, external_tensors, holds_data
-from onnxkit._storage.rewriting import write_model
-from onnxkit._storage.weights import npz, safetensors
-from onnxkit._storage.weights.entries import Signature
+from onnxkit._storage.saving import write_file, write_model
+from onnxkit._storage.system import is_stream
+from onnxkit._storage.write import blaming
 from onnxkit._tensors import DTYPES, data_fault, describe
 from onnxkit._wire import adopt_bytes, find_all
 from onnxkit._wording import counted, printable, quoted, suggestion
@@ -30,13 +29,8 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
     Strings and sparse tensors fit neither format: they are left out, with a warning.
     """
     path = os.fsdecode(target)
-    write = npz.write if _is_npz(path) else safetensors.write
+    is_npz = _is_npz(path)
     model = _open(source, load_external_data=True)
-    if not isinstance(source, ModelProto):
-        name = os.fsdecode(source)
-        neighbours.refuse_overwriting(
-            path, [name, *neighbours.data_files_of(name, neighbours.skeleton(name))]
-        )
     weights, left_out = _weights_of(model)
     for tensor in weights.values():
         if fault := data_fault(tensor):
@@ -46,7 +40,8 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
             f"{path} can hold only dense tensors of numbers, so it leaves out "
             f"{counted(len(left_out), 'initializer')}: {', '.join(map(quoted, left_out))}."
         )
-    write(path, weights)
+    content, size = (functools.partial(npz.pack, weights), None) if is_npz else safetensors.lay_out(weights)
+    write_file(path, content, size=size, models=[] if isinstance(source, ModelProto) else [source])
     return list(weights)
 
 
@@ -126,6 +121,6 @@ def _mismatches(reader: npz.Reader | safetensors.Reader, tensors: dict[str, Tens
             hint = suggestion(name, tensors) if len(faults) < _MOST_SUGGESTIONS else ""
             faults.append(f"{quoted(name)} is not among the model's numeric initializers.{hint}")
         elif found := reader.mismatch(name, tensors[name]):
-            wanted = Signature.of(tensors[name])
+            wanted = safetensors.Signature.of(tensors[name])
             faults.append(f"{quoted(name)} is {printable(found)} in the file, and {wanted} in the model.")
     return faults

@@ -1,15 +1,13 @@
 """The safetensors format: the length of a JSON header, the header, and the bytes of each tensor."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._storage.atomic import atomic_write
-from onnxkit._storage.buffers import read_file
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
-from onnxkit._storage.output import write_chunks
-from onnxkit._storage.weights.entries import Signature
-from onnxkit._tensors import byte_chunks, byte_size, element_count, element_type
+from onnxkit._storage.files import read_file
+from onnxkit._storage.plan import Piece
+from onnxkit._tensors import byte_size, element_count, element_type
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError
 
@@ -43,7 +41,22 @@ _CODES = {
 _TYPES = {code: name for name, code in _CODES.items()}
 
 
-def write(path: str, tensors: dict[str, TensorProto]) -> None:
+class Signature(NamedTuple):
+    """The type and shape of a weight. A type that ONNX has goes by its name in the table of types."""
+
+    type: str
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: TensorProto) -> "Signature":
+        return cls(element_type(tensor.data_type).name, tuple(tensor.dims))
+
+    def __str__(self) -> str:
+        return f"{self.type} {list(self.shape)}"
+
+
+def lay_out(tensors: dict[str, TensorProto]) -> tuple[list[Piece], int]:
+    """The pieces of a file, and its size."""
     # The format allows no padding, so the widest types go first, which aligns them all.
     names = sorted(tensors, key=lambda name: -element_type(tensors[name].data_type).bits)
     header: dict[str, Any] = {}
@@ -58,9 +71,8 @@ def write(path: str, tensors: dict[str, TensorProto]) -> None:
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     head = len(text).to_bytes(8, "little") + text
-    with atomic_write(path, size=len(head) + offset) as file:
-        file.write(head)
-        write_chunks(file, (chunk for name in names for chunk in byte_chunks(tensors[name])), len(head))
+    data = [Piece(len(head) + header[name]["data_offsets"][0], tensors[name]) for name in names]
+    return [Piece(0, memoryview(head)), *data], len(head) + offset
 
 
 class Reader:

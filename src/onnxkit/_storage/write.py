@@ -1,0 +1,203 @@
+"""Carrying out a plan, so that a full disk, a failure or a kill at any moment loses nothing.
+
+Two renames are not atomic: between them the old model would read the new data at its old offsets.
+So the first rename puts in the bridge, which refers to the data's drafts. Then no model reads the real
+names, and they can be given to the new data. The last rename puts in the model that refers to those.
+At every moment the file on disk has all the old weights or all the new.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, cast
+
+from onnxkit._proto import TensorProto
+from onnxkit._storage import system
+from onnxkit._storage.files import is_path
+from onnxkit._storage.plan import Addition, Piece, Plan, Replacement, Stream
+from onnxkit._wire import release_pages
+
+# Writes that end on these boundaries of the file fill whole blocks of the page cache, and stay within
+# the processor's cache. With preallocation, that is three times as fast as one large write, and faster
+# than `copy_file_range` once an edit has moved the bytes off their place in the page.
+_BLOCK = 256 << 10
+_RESIDENT = 16 << 20  # How much of a mapped source is written before its pages are given back.
+
+
+def write(plan: Plan) -> None:
+    files = [file for file in (*plan.data, plan.bridge, plan.output) if isinstance(file, Replacement)]
+    temporary = {file.draft for file in files}
+    try:
+        with _watching_sources(plan):
+            for file in files:
+                _write_draft(file, durable=plan.durable)
+        _switch(plan, temporary)
+    finally:
+        _remove(temporary)
+    if isinstance(plan.output, Stream):
+        with _watching_sources(plan):
+            _write_stream(plan.output)
+    elif isinstance(plan.output, Addition):
+        _write_addition(plan, plan.output)
+    _remove(plan.stale)
+    for origin, location in plan.heirs:
+        if stamp := system.stamp_of(os.path.join(origin.folder, location)):
+            origin.data_files[location] = stamp
+
+
+def _write_draft(file: Replacement, *, durable: bool) -> None:
+    with blaming(file.path, file.draft), system.create(file.draft, like=file.like) as opened:
+        system.preallocate(opened, file.size or 0)
+        _write_pieces(opened, file.pieces, seekable=True)
+        if file.size is not None:
+            opened.truncate(file.size)  # The last piece may be an empty one, after some padding.
+        if durable:
+            system.sync(opened)
+
+
+def _write_stream(stream: Stream) -> None:
+    if not is_path(stream.target):
+        _write_pieces(cast("IO[bytes]", stream.target), stream.pieces, seekable=False)
+        return
+    with blaming(os.fsdecode(stream.target)), open(stream.target, "wb", buffering=0) as opened:
+        _write_pieces(opened, stream.pieces, seekable=False)
+
+
+def _write_addition(plan: Plan, addition: Addition) -> None:
+    with open(addition.path, "ab", buffering=0) as opened:
+        try:
+            with _watching_sources(plan):
+                opened.truncate(addition.piece.offset)
+                _write_pieces(opened, [addition.piece], seekable=False)
+        except BaseException:
+            opened.truncate(addition.old_size)
+            raise
+
+
+def _write_pieces(file: IO[bytes], pieces: Iterable[Piece], *, seekable: bool) -> None:
+    for offset, content in pieces:
+        if seekable:
+            file.seek(offset)
+        if isinstance(content, TensorProto):
+            from onnxkit._tensors import byte_chunks
+
+            write_chunks(file, byte_chunks(content), offset)
+        elif callable(content):
+            with open(file.fileno(), "wb", closefd=False) as buffered:
+                content(buffered)
+        else:
+            write_chunks(file, [content] if isinstance(content, memoryview) else content, offset)
+
+
+def write_chunks(file: IO[bytes], chunks: Iterable[memoryview], position: int = 0) -> None:
+    """Write the chunks one after another, to a file that stands at `position`."""
+    for chunk in chunks:
+        _write_chunk(file, chunk, position)
+        position += len(chunk)
+        del chunk  # A computed tensor must go before the next is computed.
+
+
+def _write_chunk(file: IO[bytes], chunk: memoryview, position: int) -> None:
+    for start in range(0, len(chunk), _RESIDENT):
+        rest = part = chunk[start : start + _RESIDENT]
+        while rest:
+            block = rest[: _BLOCK - position % _BLOCK]
+            # An unbuffered file may take only a part, and a home-made one may return nothing.
+            count = file.write(block) or len(block)
+            rest = rest[count:]
+            position += count
+        if len(part) >= _BLOCK:
+            release_pages(part)
+
+
+def _switch(plan: Plan, temporary: set[str]) -> None:
+    """Rename the complete drafts, the model's last. A failure is undone."""
+    bridge, last = plan.bridge, plan.output if isinstance(plan.output, Replacement) else None
+    if not (last or plan.data):
+        return
+    *data, last = [*plan.data, last] if last else plan.data
+    # The second name of each old file that has been touched, or `None` if there was no such file.
+    touched: dict[str, str | None] = {}
+
+    def duplicate(path: str, name: str) -> str:
+        temporary.add(name)
+        with blaming(path, name):
+            system.duplicate(path, name)
+        return name
+
+    def put(file: Replacement, draft: str) -> None:
+        touched[file.path] = duplicate(file.path, f"{file.draft}.old") if os.path.lexists(file.path) else None
+        _rename(draft, file.path)
+
+    try:
+        if bridge:
+            put(bridge, bridge.draft)
+            _settle(plan, [bridge])
+        for file in data:
+            put(file, duplicate(file.draft, f"{file.draft}.new") if bridge else file.draft)
+        _settle(plan, data)
+        _rename(last.draft, last.path)
+    except BaseException:
+        # An interrupt may come just after a rename, so the drafts that are left tell how far it got.
+        if os.path.lexists(last.draft) and not (bridge and os.path.lexists(bridge.draft)):
+            try:
+                _undo(touched)
+            except BaseException:
+                temporary.difference_update(file.draft for file in data)  # The bridge may still be in place.
+                raise
+        raise
+    if data or plan.stale:
+        _settle(plan, [last])
+
+
+def _undo(touched: dict[str, str | None]) -> None:
+    for path, old in reversed(touched.items()):
+        if old:
+            _rename(old, path)
+        elif os.path.lexists(path):
+            system.remove(path)
+
+
+def _settle(plan: Plan, files: Sequence[Replacement]) -> None:
+    """Have the renames so far reach the disk, so that a power cut cannot reorder the steps."""
+    if plan.durable:
+        for folder in {os.path.dirname(file.path) or "." for file in files}:
+            system.sync_folder(folder)
+
+
+def _rename(source: str, target: str) -> None:
+    with blaming(target, source):
+        system.replace(source, target)
+
+
+def _remove(paths: Iterable[str]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            system.remove(path)
+
+
+@contextmanager
+def _watching_sources(plan: Plan) -> Iterator[None]:
+    """Fail if a source has changed, also in place of the error that reading a truncated one gives."""
+    try:
+        yield
+    except OSError:
+        _require_unchanged(plan)
+        raise
+    _require_unchanged(plan)
+
+
+def _require_unchanged(plan: Plan) -> None:
+    for source in plan.sources:
+        source.require_unchanged()
+
+
+@contextmanager
+def blaming(target: str, draft: str | None = None) -> Iterator[None]:
+    """Make an error name the file that the user asked for."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, draft):
+            raise
+        raise OSError(error.errno, error.strerror, target) from None
