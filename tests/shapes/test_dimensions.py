@@ -156,10 +156,10 @@ def test_any_name_survives(name):
     assert evaluate(*dims_of(types["z"]), {name: 21, "n": 20}) == 42
 
 
-def test_unnamed_sizes_stay_unnamed_and_still_cancel():
+def test_unnamed_sizes_are_followed_like_named_ones():
     found = shapes("""(float[?, 4, 8] x, float[?] other) => (y) <int64[1] rest = {-1}> {
         batch = Shape<end=1>(x)
         target = Concat<axis=0>(batch, rest)
         y = Reshape(x, target)
         twice = Concat<axis=0>(other, other) }""")
-    assert (found["y"], found["twice"]) == ([None, 32], [None])
+    assert (found["y"], found["twice"]) == (["x_dim0", 32], ["2*other_dim0"])

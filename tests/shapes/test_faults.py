@@ -99,7 +99,7 @@ def test_names_that_are_not_utf8_do_no_harm():
         data = data.replace(name, b"\xff" + name[:1])
     model = onnxkit.load_from_string(data)
     assert onnxkit.infer(model).typed == 2
-    assert [(entry.name, dims_of(entry.type)) for entry in model.graph.value_info] == [("u", [None])]
+    assert [(entry.name, dims_of(entry.type)) for entry in model.graph.value_info] == [("u", ["x_dim0"])]
 
 
 def test_analyze_changes_nothing_and_can_pass_over_declarations_and_broken_parts():
@@ -122,6 +122,6 @@ def test_an_input_that_contradicts_its_initializer_is_one_fault():
     assert str(fault) == 'graph.input[1] Value "w" is float32[3], but is declared float32[2]'
 
 
-def test_a_size_with_no_name_is_a_question_mark_in_a_fault():
+def test_a_size_with_no_name_is_named_after_its_input_in_a_fault():
     [fault] = onnxkit.infer(parse("(float[?, 2] x, float[3] z) => (y) { y = Add(x, z) }")).faults
-    assert fault.message.endswith("cannot broadcast [?, 2] with [3]")
+    assert fault.message.endswith("cannot broadcast [x_dim0, 2] with [3]")

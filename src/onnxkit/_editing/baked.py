@@ -142,6 +142,6 @@ def _pairs(old: TypedScope, new: TypedScope) -> Iterator[tuple[TypedScope, Typed
         seen.add(pair)
         yield pair
         pending += [(old.calls[index], call) for index, call in new.calls.items() if index in old.calls]
-        for index, graphs in new.subgraphs.items():
-            twins = old.subgraphs.get(index, {})
+        for index, graphs in new.children.items():
+            twins = old.children.get(index, {})
             pending += [(twins[name], graph) for name, graph in graphs.items() if name in twins]

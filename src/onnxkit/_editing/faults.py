@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from onnxkit._proto import ModelProto
-from onnxkit._shapes import Analysis, Fault, analyze
+from onnxkit._shapes import Analysis, PlacedFault, analyze
 from onnxkit.errors import EditError
 
 _MOST_LISTED = 10
@@ -25,5 +25,5 @@ def refuse_new_faults(after: Analysis, sources: Iterable[ModelProto], heading: s
     raise EditError("\n  ".join([heading, *new[:_MOST_LISTED], *rest]))
 
 
-def _errors(analysis: Analysis) -> list[Fault]:
+def _errors(analysis: Analysis) -> list[PlacedFault]:
     return [fault for fault in analysis.faults if fault.kind != "tolerated"]

@@ -80,7 +80,7 @@ class Scope:
     @cached_property
     def children(self) -> dict[int, dict[str, Self]]:
         """The subgraphs by their node's index, then their attribute's name; `name[i]` in a list of graphs."""
-        return {index: self._held_by(self.node(index)) for index in nodes_with_subgraphs(self.body)}
+        return {index: self.held_by(self.node(index)) for index in nodes_with_subgraphs(self.body)}
 
     def walk(self) -> Iterator[Self]:
         """This scope and all below it, each before those that it holds."""
@@ -103,13 +103,15 @@ class Scope:
         defaults = {attribute.name: attribute for attribute in self.body.attribute_proto}
         return type(self)(self.body, self.model, None, self.step, defaults | call.attributes)
 
-    def _held_by(self, node: Node) -> dict[str, Self]:
+    def held_by(self, node: Node) -> dict[str, Self]:
+        """New scopes for the graphs of one node, with those that it refers to among the call's arguments."""
         found: list[tuple[str, str, GraphProto]] = []
-        for position, attribute in enumerate(node.proto.attribute):
+        for position, own in enumerate(node.proto.attribute):
+            attribute = (self.arguments or {}).get(own.ref_attr_name, own) if own.ref_attr_name else own
             if attribute.HasField("g"):
-                found.append((attribute.name, f"attribute[{position}].g", attribute.g))
+                found.append((own.name, f"attribute[{position}].g", attribute.g))
             for index, graph in enumerate(attribute.graphs):
-                found.append((f"{attribute.name}[{index}]", f"attribute[{position}].graphs[{index}]", graph))
+                found.append((f"{own.name}[{index}]", f"attribute[{position}].graphs[{index}]", graph))
         held: dict[str, Self] = {}
         for name, step, graph in found:
             # A faulty node may have two attributes of one name, and no graph may get lost.

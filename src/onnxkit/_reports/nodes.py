@@ -35,7 +35,7 @@ class TypedNode:
         """The value, which inside a function may be the caller's. It has the class of `default`."""
         found = next((attribute for attribute in self.proto.attribute if attribute.name == name), None)
         if found is not None and found.ref_attr_name:
-            found = (self.scope.attributes or {}).get(found.ref_attr_name)
+            found = (self.scope.arguments or {}).get(found.ref_attr_name)
         value = None if found is None or found.ref_attr_name else get_attribute_value(found)
         if isinstance(value, bytes):
             value = value.decode(errors="replace")

@@ -97,7 +97,7 @@ def visible_constants(top: TypedScope) -> dict[TypedScope, ChainMap[str, Stored]
     for scope in top.walk():
         if scope not in visible:
             visible[scope] = ChainMap(constants(scope.body))
-        for graphs in scope.subgraphs.values():
+        for graphs in scope.children.values():
             visible.update(
                 {graph: visible[scope].new_child(constants(graph.body)) for graph in graphs.values()}
             )

@@ -12,7 +12,7 @@ from onnxkit._rewriting.block import Block
 from onnxkit._rewriting.node import EditableNode, Operand
 from onnxkit._rewriting.patterns import Bindings, Pattern
 from onnxkit._rewriting.workspace import Workspace
-from onnxkit._shapes.values import Undetermined
+from onnxkit._shapes import Undetermined
 from onnxkit._wording import counted
 from onnxkit.errors import EditError
 

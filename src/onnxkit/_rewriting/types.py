@@ -15,10 +15,21 @@ from onnxkit._proto import FunctionProto, GraphProto, ValueInfoProto
 from onnxkit._rewriting.lists import keep_where
 from onnxkit._rewriting.node import EditableNode
 from onnxkit._rewriting.workspace import Workspace, reads_of
-from onnxkit._shapes import NOTHING, UNKNOWN, Dim, Inference, Value, read_type, symbols_of, tensor_value
-from onnxkit._shapes.merging import join, map_dims, same_type
-from onnxkit._shapes.type_protos import write_type
-from onnxkit._shapes.values import without_data
+from onnxkit._shapes import (
+    NOTHING,
+    UNKNOWN,
+    Dim,
+    Inference,
+    Value,
+    join,
+    map_dims,
+    read_type,
+    same_type,
+    symbols_of,
+    tensor_value,
+    without_data,
+    write_type,
+)
 
 if TYPE_CHECKING:
     from onnxkit._rewriting.block import Block
@@ -90,7 +101,7 @@ class Types:
         if self._has_stale_functions and node.callee in block.functions:
             self._has_stale_functions = False
             block.settle()
-            del self.inference
+            self.inference.forget_calls()
         # A fact that is learnt from a node would outlast that node, so only equal values keep it true.
         learns = block.same_values and scope.is_main
         results = self.inference.node(

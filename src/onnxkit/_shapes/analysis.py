@@ -1,27 +1,31 @@
-"""The way into the engine for a whole model."""
+"""The two ways into the engine: a whole model at once, and one node at a time while a graph is changed."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from onnxkit._graph import opset_versions
-from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
-from onnxkit._proto import ModelProto
+from onnxkit._graph import Place, captured_names, subgraphs
+from onnxkit._proto import GraphProto, ModelProto, NodeProto
+from onnxkit._shapes.declarations import Declarations, Disbelieved
+from onnxkit._shapes.dims import substitute
 from onnxkit._shapes.engine import Engine
-from onnxkit._shapes.expr import UNKNOWN, symbol
-from onnxkit._shapes.merging import forget
-from onnxkit._shapes.options import Options
-from onnxkit._shapes.results import Analysis, TypedScope, Values
-from onnxkit._shapes.values import Value
+from onnxkit._shapes.expr import Dim
+from onnxkit._shapes.facts import Facts
+from onnxkit._shapes.inputs import Inputs, apply_assumptions, suggest
+from onnxkit._shapes.merging import map_dims
+from onnxkit._shapes.quirks import Overruling
+from onnxkit._shapes.results import Analysis, TypedScope
+from onnxkit._shapes.values import NOTHING, OMITTED, Value
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
 
 _IR_WITHOUT_IMPORTS = (1, 2)
-_UNNAMED = re.compile(r"unnamed__\d+_\d+")
+
+Lookup = Callable[[str], Value]
 
 
 def analyze(
@@ -33,7 +37,7 @@ def analyze(
     use_declared: bool = True,
     as_onnx: bool = False,
     check_types: bool = True,
-    skip: Collection[str] = (),
+    skip: Collection[Place] = (),
 ) -> Analysis:
     """Infer every value of a model, without changing it. A faulty model gives faults, not an exception.
 
@@ -41,40 +45,131 @@ def analyze(
         model: The model.
         model_path: Its file, beside which small constants are read if they were not loaded.
         sizes: Numbers for some of the inputs' symbols.
-        use_declared: Whether `value_info`, and the types of outputs and of subgraphs' inputs, are
-            compared with what is inferred, and fill its gaps.
+        assume: Comparisons of those symbols, such as `past + seq <= 1024`. One that is malformed or
+            cannot hold raises `InferenceError`.
+        use_declared: Whether `value_info`, and the shapes of outputs and of subgraphs' inputs, are
+            compared with what is inferred, and fill its gaps. They may be stale, so whatever changes
+            what a model computes passes False, and gets only shapes that follow from the inputs.
         as_onnx: Believe what `onnx` believes: an initializer that an input may override, and
             declarations over inferred expressions.
         check_types: Whether a broken type constraint is a fault, which leaves the outputs unknown.
-        skip: The paths of nodes, initializers and declarations that are known to be broken. Their
-            values are unknown, and they give no fault.
+        skip: The nodes, initializers and declarations that are known to be broken. Their values are
+            unknown, and they give no fault.
     """
-    constant_defaults = as_onnx or model.ir_version < CONSTANTS_ARE_INPUTS_BELOW
-    options = Options(use_declared, as_onnx, check_types, constant_defaults, model_path, sizes or {}, skip)
-    engine = Engine(options, model.functions)
-    declared = [engine.declarations.read_input(entry.type) for entry in model.graph.input]
-    unnamed: set[str] = set()
-    inputs = [_with_symbols(value, f"unnamed__{index}", unnamed) for index, value in enumerate(declared)]
-    versions = opset_versions(model) or ({"": 1} if model.ir_version in _IR_WITHOUT_IMPORTS else {})
-    scope = engine.infer_graph(
-        TypedScope(model.graph, "graph", Values()), model.graph, engine.imports(versions), inputs
+    belief = Overruling if as_onnx else Declarations if use_declared else Disbelieved
+    inputs = Inputs(model.graph)
+    skip = [_place(model, place) if isinstance(place, str) else place for place in skip]
+    engine = _engine(
+        model, inputs, belief, sizes, assume, check_types=check_types, model_path=model_path, skip=skip
     )
-    if unnamed:
-        _drop_symbols(scope, unnamed)
-    return Analysis(scope, frozenset(engine.declarations.input_symbols), frozenset(engine.symbols.generated))
+    scope = TypedScope(model.graph, model, step="graph")
+    if not scope.opsets and model.ir_version in _IR_WITHOUT_IMPORTS:
+        scope.opsets = {"": 1}
+    engine.infer_graph(scope, [_sized(value, engine) for value in inputs.values])
+    facts = engine.facts
+    if any(facts.simplify(dim) != dim for dim in facts.open_sizes):
+        scope.map_values(partial(map_dims, change=facts.simplify))  # By what later nodes have shown.
+    return Analysis(
+        scope,
+        frozenset(inputs.symbols),
+        frozenset(inputs.unnamed),
+        frozenset(engine.symbols.generated),
+        facts,
+    )
 
 
-def _with_symbols(value: Value, label: str, unnamed: set[str]) -> Value:
-    """An unnamed size of an input gets a symbol for the time being, so that it can cancel in a Reshape."""
-    if value.dims is None:
-        return value
-    names = {axis: f"{label}_{axis}" for axis, dim in enumerate(value.dims) if dim is UNKNOWN}
-    unnamed.update(names.values())
-    dims = (symbol(names[axis]) if axis in names else dim for axis, dim in enumerate(value.dims))
-    return value._replace(dims=tuple(dims))
+def _place(model: ModelProto, path: str) -> Place:
+    from onnxkit._graph import scopes
+
+    owner, _, item = path.rpartition(".")
+    field, _, index = item.rstrip("]").partition("[")
+    return Place(
+        next((s for s in scopes(model) if s.path == owner), None), field, int(index) if index else None
+    )
 
 
-def _drop_symbols(top: TypedScope, unnamed: set[str]) -> None:
-    top.map_values(lambda value: forget(value, unnamed))
-    for scope in top.walk():
-        scope.faults = [replace(fault, message=_UNNAMED.sub("?", fault.message)) for fault in scope.faults]
+def suggest_assumptions(analysis: Analysis, dims: Iterable[Dim]) -> list[str]:
+    """What a user could assume of the inputs to shorten those of some formulas that are long."""
+    return suggest(dims, analysis.facts, analysis.input_symbols)
+
+
+class Inference:
+    """The symbols and facts of one model. It knows only what follows from the model's inputs."""
+
+    def __init__(
+        self,
+        model: ModelProto,
+        sizes: Mapping[str, int] | None = None,
+        assume: Iterable[str] = (),
+        model_path: StrPath | None = None,
+    ) -> None:
+        self._engine = _engine(model, Inputs(model.graph), Disbelieved, sizes, assume, model_path=model_path)
+        self._model = model
+        self.facts = self._engine.facts
+
+    def forget_calls(self) -> None:
+        """Say that the model's local functions have changed."""
+        self._engine.use_functions(self._model.functions)
+
+    def inputs(self, graph: GraphProto) -> dict[str, Value]:
+        """The main graph's inputs. An initializer that one overrides is not looked at."""
+        values = Inputs(graph).values
+        return {
+            entry.name: _sized(value, self._engine) for entry, value in zip(graph.input, values, strict=True)
+        }
+
+    def node(
+        self, node: NodeProto, lookup: Lookup, opsets: Mapping[str, int], *, always_runs: bool = False
+    ) -> tuple[Value, ...]:
+        """The outputs of a node, which are unknown if it is faulty.
+
+        Say `always_runs` of a node of the main graph, and what it needs in order to run becomes a
+        fact. A size that depends on data gets a new symbol each time that the node is inferred.
+        """
+        graph = GraphProto(node=[node])
+        inputs = tuple([lookup(name) if name else OMITTED for name in node.input])
+        results = self._engine.recall(graph, opsets, inputs)
+        if results is None:
+            with nullcontext() if always_runs else self.facts.supposing():
+                scope = self._inferred(graph, lookup, opsets)
+            return tuple(map(scope.__getitem__, node.output))
+        if self.facts.open_sizes:
+            return tuple(map_dims(value, self.facts.simplify) for value in results)
+        return results
+
+    def body_inputs(
+        self, node: NodeProto, graph: GraphProto, lookup: Lookup, opsets: Mapping[str, int]
+    ) -> list[Value]:
+        """What holds of the inputs of one of a node's graphs in every iteration."""
+        with self.facts.supposing():
+            scope = self._inferred(GraphProto(node=[node]), lookup, opsets)
+        for held, inner in zip(subgraphs(node), scope.children.get(0, {}).values(), strict=True):
+            if held is graph and not scope.faults:
+                return [inner[entry.name] for entry in graph.input]
+        return [NOTHING] * len(graph.input)
+
+    def _inferred(self, graph: GraphProto, lookup: Lookup, opsets: Mapping[str, int]) -> TypedScope:
+        scope = TypedScope(graph, step="graph")
+        scope.opsets = opsets
+        [node] = graph.node
+        names = [*node.input, *(captured_names(node) if scope.children else ())]
+        scope.values.update((name, lookup(name)) for name in names if name)
+        self._engine.infer_nodes(scope)
+        return scope
+
+
+def _engine(
+    model: ModelProto,
+    inputs: Inputs,
+    belief: type[Declarations],
+    sizes: Mapping[str, int] | None,
+    assume: Iterable[str],
+    **options: Any,
+) -> Engine:
+    facts = Facts()
+    defined = apply_assumptions(assume, sizes or {}, list(inputs.symbols), facts)
+    return Engine(belief(frozenset(inputs.symbols), defined), facts, model.functions, **options)
+
+
+def _sized(value: Value, engine: Engine) -> Value:
+    return map_dims(value, lambda dim: substitute(dim, engine.declarations.sizes))

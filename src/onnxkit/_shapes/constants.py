@@ -1,5 +1,6 @@
 """The type and, if it is small, the contents of a stored tensor. Weights are never touched."""
 
+import math
 import struct
 from typing import Any
 
@@ -21,21 +22,27 @@ def stored_type(dtype: int, dims: tuple[int, ...]) -> Value:
     return Value(dtype, tuple(dim if dim >= 0 else UNKNOWN for dim in dims))
 
 
-def read_sparse(sparse: SparseTensorProto) -> Value:
-    """A sparse constant, which operators see as the dense tensor that it stands for."""
-    return stored_type(sparse.values.data_type, tuple(sparse.dims))
-
-
-def read_constant(tensor: TensorProto, model_path: "_storage.StrPath | None") -> Value:
+def tensor_value(
+    tensor: TensorProto | SparseTensorProto, model_path: "_storage.StrPath | None" = None
+) -> Value:
+    """Operators see a sparse tensor as the dense one that it stands for."""
+    if isinstance(tensor, SparseTensorProto):
+        return stored_type(tensor.values.data_type, tuple(tensor.dims))
     value = stored_type(tensor.data_type, tuple(tensor.dims))
     if value.dtype not in FOLLOWED or not value.is_small or not isinstance(count := value.size, int):
         return value
     if value.dtype in FLOATS and count > _MAX_FLOATS:
         return value
     try:
-        return value._replace(data=_elements(tensor, count, model_path))
+        data = _elements(tensor, count, model_path)
     except (OnnxkitError, OSError):
         return value  # Damaged or missing data is the checker's to report.
+    return value if data is None or has_negative_zero(data) else Value(value.dtype, value.dims, data)
+
+
+def has_negative_zero(data: tuple[Any, ...]) -> bool:
+    """Such contents are not followed: they compare equal to others, and a memo would mix them up."""
+    return 0 in data and any(item == 0 and math.copysign(1, item) < 0 for item in data)
 
 
 def _elements(

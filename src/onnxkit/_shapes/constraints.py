@@ -26,7 +26,7 @@ def bind_types(schema: Schema, inputs: Sequence[Value | None], *, check: bool) -
             continue
         label = f"{index} ({printable(parameter.name)})"
         if check:
-            require_allowed(parameter, value, f"input {label}")
+            require_allowed(parameter, value, "input", index)
         if parameter.homogeneous:
             first = bound.setdefault(parameter.type_str, value)
             binder = binders.setdefault(parameter.type_str, label)
@@ -36,13 +36,14 @@ def bind_types(schema: Schema, inputs: Sequence[Value | None], *, check: bool) -
     return bound
 
 
-def require_allowed(parameter: Parameter, value: Value, label: str) -> None:
+def require_allowed(parameter: Parameter, value: Value, side: str, index: int) -> None:
     spelling = spell_type(value)
     if spelling is not None and spelling not in parameter.types:
         allowed = sorted(describe_type(_parse_type(text)) for text in parameter.types)
         if len(allowed) > _MAX_LISTED:
             allowed[_MAX_LISTED - 1 :] = [f"{len(allowed) - _MAX_LISTED + 1} others"]
         choices = " or ".join(filter(None, [", ".join(allowed[:-1]), *allowed[-1:]]))
+        label = f"{side} {index} ({printable(parameter.name)})"
         raise TypeMismatch(f"expected {label} to be {choices}, found {describe_type(value)}")
 
 

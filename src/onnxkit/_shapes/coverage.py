@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from onnxkit._graph import FunctionKey, callee_key, describe_node, local_functions
+from onnxkit._graph import FunctionKey, local_functions, select_nodes
 from onnxkit._proto import ModelProto, require_message
-from onnxkit._shapes.analysis import analyze
-from onnxkit._shapes.annotating import annotate
+from onnxkit._shapes.analysis import analyze, suggest_assumptions
+from onnxkit._shapes.annotate import annotate
 from onnxkit._shapes.expr import symbols_of
 from onnxkit._shapes.faults import Fault
+from onnxkit._shapes.inputs import input_symbols, require_symbols
 from onnxkit._shapes.registry import has_rule
 from onnxkit._shapes.results import Analysis, TypedScope
 from onnxkit._shapes.type_protos import is_writable
 from onnxkit._shapes.values import Value
 from onnxkit._wire import rows
-from onnxkit._wording import quoted
+from onnxkit._wording import printable, quoted, suggestion
+from onnxkit.errors import EditError, InferenceError
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
@@ -37,6 +41,17 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """A value that was asked for."""
+
+    name: str
+    type: str
+    """As in `float32[batch, 3]`."""
+    path: str
+    """Of the node or the input that defines it."""
+
+
+@dataclass(frozen=True)
 class Coverage:
     """How much inference found out about the outputs of the nodes of all graphs."""
 
@@ -48,35 +63,49 @@ class Coverage:
     """The names that were made up for sizes that depend on data."""
     first_loss: Loss | None
     faults: list[Fault]
+    suggestions: list[str]
+    """Assumptions that would shorten the long formulas, if they hold of your inputs."""
+    shown: list[Shown]
 
 
-def infer(model: ModelProto, *, model_path: StrPath | None = None) -> Coverage:
+def infer(
+    model: ModelProto,
+    *,
+    model_path: StrPath | None = None,
+    dims: Mapping[str, int] | None = None,
+    assume: Iterable[str] = (),
+    show: Iterable[str] = (),
+) -> Coverage:
     """Write the type and shape of every value into the model, in place, and say how much is known.
 
     An unknown operator or a faulty node leaves its outputs unknown, and the rest goes on. A declared
     type that contradicts the inferred one is replaced. Both are reported, not raised.
 
     Args:
-        model: The model to annotate.
+        model: The model to annotate. Its inputs stay as they are.
         model_path: Its file, if it was loaded without its external data: small constants are then
             read from the data files as they are needed.
+        dims: Sizes to assume for some of the inputs' symbols.
+        assume: Facts to assume of those symbols, such as `"past + seq <= 1024"`.
+        show: Patterns for the values to list: their names, or their nodes' names, operators or modules.
     """
     require_message(model, ModelProto)
-    analysis = analyze(model, model_path=model_path)
+    require_symbols(dims or {}, input_symbols(model.graph))
+    analysis = analyze(model, model_path=model_path, sizes=dims, assume=assume)
+    coverage = _measure(analysis, local_functions(model), [show] if isinstance(show, str) else list(show))
     annotate(analysis)
-    return _measure(analysis, local_functions(model))
+    return coverage
 
 
-def _measure(analysis: Analysis, functions: Container[FunctionKey]) -> Coverage:
+def _measure(analysis: Analysis, functions: Container[FunctionKey], patterns: list[str]) -> Coverage:
     counts: Counter[Value] = Counter()
     for scope in analysis.graph.walk(calls=False, dead=False):
         values = scope.values
         counts.update(
             values[name] for (outputs,) in rows(scope.body.node, "output") for name in outputs if name
         )
-    names = dict.fromkeys(
-        name for value in counts for dim in value.dims or () for name in sorted(symbols_of(dim))
-    )
+    sizes = dict.fromkeys(dim for value in counts for dim in value.dims or ())
+    names = dict.fromkeys(name for dim in sizes for name in sorted(symbols_of(dim)))
     shaped = sum(count for value, count in counts.items() if value.is_complete)
     return Coverage(
         values=counts.total(),
@@ -84,33 +113,68 @@ def _measure(analysis: Analysis, functions: Container[FunctionKey]) -> Coverage:
         shaped=shaped,
         new_symbols=[name for name in names if name in analysis.new_symbols],
         first_loss=None if shaped == counts.total() else _first_loss(analysis.graph, functions),
-        faults=analysis.faults,
+        faults=[Fault(fault.path, fault.kind, fault.message) for fault in analysis.faults],
+        suggestions=suggest_assumptions(analysis, sizes),
+        shown=_shown(analysis.graph, patterns) if patterns else [],
     )
 
 
 def _first_loss(scope: TypedScope, functions: Container[FunctionKey]) -> Loss | None:
-    for index, (outputs,) in enumerate(rows(scope.body.node, "output")):
-        lost = next((name for name in outputs if name and not scope[name].is_complete), None)
-        inner = [body for body in scope.subgraphs.get(index, {}).values() if not body.is_dead]
+    for index in scope.inferred_order:
+        lost = next(
+            (name for name in scope.flow.outputs[index] if name and not scope[name].is_complete), None
+        )
+        inner = [body for body in scope.children.get(index, {}).values() if not body.is_dead]
         if lost is not None and index in scope.calls:
             inner.append(scope.calls[index])
         for body in inner:
             if loss := _first_loss(body, functions):
                 return loss
         if lost is not None:
-            path, node = f"{scope.path}.node[{index}]", describe_node(scope.body.node[index])
-            return Loss(path, node, lost, str(scope[lost]), _reason(scope, index, path, functions))
+            node = scope.node(index)
+            return Loss(str(node.place), str(node), lost, str(scope[lost]), _reason(scope, index, functions))
     return None
 
 
-def _reason(scope: TypedScope, index: int, path: str, functions: Container[FunctionKey]) -> str:
-    node = scope.body.node[index]
-    if any(fault.path == path and fault.kind != "tolerated" for fault in scope.faults):
+def _reason(scope: TypedScope, index: int, functions: Container[FunctionKey]) -> str:
+    node = scope.node(index)
+    if any(fault.place == node.place and fault.kind != "tolerated" for fault in scope.faults):
         return "the node is faulty"
     if index not in scope.calls and not has_rule(node.op_type, node.domain):
-        is_call = callee_key(node) in functions
+        is_call = node.callee in functions
         return "the calls are too many or too deep" if is_call else "there is no rule for the operator"
-    for name in filter(None, node.input):
+    for name in filter(None, node.inputs):
         if not scope[name].is_complete:
             return f"its input {quoted(name)} is {scope[name]}"
     return "it cannot be worked out before the model runs"
+
+
+def _shown(main: TypedScope, patterns: list[str]) -> list[Shown]:
+    scopes = list(main.walk(calls=False))
+    defined = [(scope, *entry) for scope in scopes for entry in _definitions(scope)]
+    names = [printable(name) for _, name, _, _ in defined]
+    picked: set[int] = set()
+    for pattern in map(printable, patterns):
+        matching = {pattern, *fnmatch.filter(names, pattern)}
+        places = set()
+        with suppress(EditError):
+            places = {node.place for node in select_nodes(scopes, [pattern])}
+        found = [
+            position
+            for position, (scope, _, field, index) in enumerate(defined)
+            if names[position] in matching or scope.place(field, index) in places
+        ]
+        if not found:
+            hint = suggestion(pattern, names)
+            raise InferenceError(f"No value, node, operator or module matches {quoted(pattern)}.{hint}")
+        picked.update(found)
+    return [
+        Shown(name, str(scope[name]), str(scope.place(field, index)))
+        for scope, name, field, index in map(defined.__getitem__, sorted(picked))
+    ]
+
+
+def _definitions(scope: TypedScope) -> Iterator[tuple[str, str, int]]:
+    yield from ((name, "input", index) for name, index in scope.inputs.items())
+    for index in scope.inferred_order:
+        yield from ((name, "node", index) for name in scope.flow.outputs[index] if name)

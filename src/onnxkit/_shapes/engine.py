@@ -1,24 +1,40 @@
-"""Walks the nodes of every scope in order, and gives each the rule of its operator."""
+"""Walks the nodes of every scope in order, and gives each its operator's rule or its function's body."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from onnxkit._graph import FunctionKey, callee_key, function_key, opset_versions
-from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, NodeProto
-from onnxkit._shapes.boundary import Boundary
-from onnxkit._shapes.conflicts import report_conflicts
-from onnxkit._shapes.declarations import Conflict, Declarations
-from onnxkit._shapes.faults import BadSignature, RecursiveCall
-from onnxkit._shapes.node import Symbols
-from onnxkit._shapes.options import Options
-from onnxkit._shapes.results import TypedScope, Values
+from onnxkit import _graph
+from onnxkit._graph import FunctionKey, Place, attribute_value, function_key, opset_versions
+from onnxkit._operators import Schema, find_schema, runtime_schema, schema_history
+from onnxkit._proto import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    Message,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+)
+from onnxkit._shapes.calls import Call, Inputs, Results
+from onnxkit._shapes.constants import tensor_value
+from onnxkit._shapes.context import schema_rule
+from onnxkit._shapes.declarations import Boundary, Declarations
+from onnxkit._shapes.facts import Facts
+from onnxkit._shapes.faults import BadSignature, FaultKind, PlacedFault, RecursiveCall, kind_of
+from onnxkit._shapes.node import Node, Symbols
+from onnxkit._shapes.registry import find_rule
+from onnxkit._shapes.results import TypedScope
+from onnxkit._shapes.subgraph import Subgraph
+from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import NOTHING, OMITTED, Value
-from onnxkit._shapes.visit import Visit
 from onnxkit._wire import rows
-from onnxkit._wording import counted
+from onnxkit._wording import counted, quoted
+from onnxkit.errors import InferenceError
+
+if TYPE_CHECKING:
+    from onnxkit._storage import StrPath
 
 # Beyond these, outputs stay unknown: a few functions that each call the next twice never end.
 _MAX_DEPTH = 80
@@ -26,131 +42,271 @@ _MAX_NODES_IN_CALLS = 1_000_000
 _NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
 
-
-@dataclass
-class Imports:
-    """The opset versions in force, and the outputs of the nodes that were met under them."""
-
-    versions: Mapping[str, int]
-    memo: dict[tuple[Any, ...], list[Value]] = field(default_factory=dict)
+_FIELDS = ("op_type", "domain", "attribute", "input", "output")
+_Rows: TypeAlias = Iterable[tuple[int, tuple[Any, ...]]]
 
 
 class Engine:
-    """One run of inference, with the memos that make it fast."""
+    """One run of inference, with the memos that make it fast. See `analyze` for the arguments."""
 
-    def __init__(self, options: Options, functions: Sequence[FunctionProto] = ()) -> None:
-        self.options = options
-        self.declarations = Declarations(options.sizes, overrule=options.as_onnx)
-        self.symbols = Symbols(self.declarations.input_symbols)
-        self._functions = {
-            function_key(function): (index, function) for index, function in enumerate(functions)
-        }
-        self._imports: dict[Hashable, Imports] = {}
-        self._calls: dict[Hashable, TypedScope] = {}
-        self._open_calls: list[FunctionKey] = []
-        self._nodes_in_calls = 0
-        self.depth = 0
-
-    def imports(self, versions: Mapping[str, int]) -> Imports:
-        return self._imports.setdefault(frozenset(versions.items()), Imports(versions))
-
-    def infer_graph(
+    def __init__(
         self,
-        scope: TypedScope,
-        graph: GraphProto,
-        imports: Imports,
-        inputs: Sequence[Value],
+        declarations: Declarations,
+        facts: Facts,
+        functions: Sequence[FunctionProto] = (),
         *,
-        carried: bool = False,
-    ) -> TypedScope:
+        check_types: bool = True,
+        model_path: StrPath | None = None,
+        skip: Collection[Place] = (),
+    ) -> None:
+        self.declarations = declarations
+        self.facts = facts
+        self.symbols = Symbols(declarations.input_symbols, facts=facts)
+        self.schemas: dict[tuple[str, str], Schema] = {}
+        """By domain and operator, those to use in the place of the registered ones."""
+        self._check_types = check_types
+        self._model_path = model_path
+        self._skipped: dict[int, dict[str, set[int | None]]] = {}
+        for place in skip:
+            if place.scope:
+                self._skipped.setdefault(id(place.scope.body), {}).setdefault(place.field, set()).add(
+                    place.index
+                )
+        self._open_functions: list[FunctionKey] = []
+        self._nodes_in_calls = 0
+        self._depth = 0
+        self.use_functions(functions)
+
+    def use_functions(self, functions: Sequence[FunctionProto]) -> None:
+        """Take the model's local functions, and forget what was concluded from any earlier ones."""
+        self._functions = {function_key(item): (index, item) for index, item in enumerate(functions)}
+        self._function_names = {key[:2] for key in self._functions}
+        self._bodies: dict[Hashable, TypedScope] = {}
+        self._calls: dict[Hashable, dict[Hashable, Call]] = {}
+        """By the opsets in force, and then by operator, attributes and number of outputs."""
+
+    # Scopes
+
+    def infer_graph(self, scope: TypedScope, inputs: Sequence[Value], carried: bool = False) -> None:
         """Fill a graph's scope. Inputs `carried` round a loop may outgrow their declared shapes."""
-        boundary = Boundary(scope, graph, self.options, self.declarations)
-        boundary.bind_initializers()
+        scope.reset()
+        if self._depth >= _MAX_DEPTH:
+            scope.results = [NOTHING] * len(scope.body.output)
+            return
+        boundary = self._boundary(scope)
+        boundary.bind_initializers(self._model_path)
         boundary.bind_inputs(inputs, carried)
-        self._walk(scope, imports, boundary.read_declarations(carried))
+        boundary.read_declarations(carried)
+        self.infer_nodes(scope, boundary)
         boundary.collect_outputs()
-        return scope
 
-    def _walk(self, scope: TypedScope, imports: Imports, stated: Mapping[str, list[Value]]) -> None:
-        values, memo = scope.values, imports.memo
-        look_up = values.__getitem__
-        # Outputs with new symbols are shared only by nodes that read the very same values.
-        memo_by_name: dict[tuple[Any, ...], list[Value]] = {}
-        conflicts: dict[int, list[Conflict]] = {}
-        skipped = self.options.skipped(scope.path, "node")
-        self.depth += 1
-        nodes = rows(scope.body.node, "op_type", "domain", "attribute", "input", "output")
-        for index, (op_type, domain, attributes, inputs, outputs) in enumerate(nodes):
-            values[""] = OMITTED
-            key = (op_type, domain, attributes, len(outputs), *map(look_up, inputs))
-            results = memo.get(key) or memo_by_name.get((key, inputs))
-            if index in skipped:
-                results = Visit(self, scope, imports, scope.body.node[index], index).finish([])
-            elif results is None:
-                generated = len(self.symbols.generated)
-                visit = Visit(self, scope, imports, scope.body.node[index], index)
-                results = visit.outputs([values[name] for name in inputs])
-                if visit.reusable and generated == len(self.symbols.generated):
-                    memo[key] = results
-                elif visit.reusable:
-                    memo_by_name[key, inputs] = results
-            for name, value in zip(outputs, results):  # noqa: B905 (the hot loop; the lengths are in the key)
-                if name in stated:
-                    for declaration in stated[name]:
-                        value, conflict = self.declarations.merge(name, value, declaration)
-                        if conflict:
-                            conflicts.setdefault(index, []).append(conflict)
-                            break
-                values[name] = value
-        values.pop("", None)
-        self.depth -= 1
-        if conflicts:
-            scope.faults += report_conflicts(scope, conflicts, stated)
-
-    def find_function(self, node: NodeProto) -> tuple[int, FunctionProto] | None:
-        return self._functions.get(callee_key(node))
-
-    @property
-    def is_too_deep(self) -> bool:
-        return self.depth >= _MAX_DEPTH
-
-    def call(
+    def infer_function(
         self,
         function: FunctionProto,
-        path: str,
-        caller: Imports,
+        step: str,
+        caller: TypedScope,
         inputs: Sequence[Value],
         given: Mapping[str, AttributeProto],
     ) -> TypedScope | None:
         """Infer a function's body for one call. None when that is past the limits."""
         identity = function_key(function)
-        if identity in self._open_calls:
+        if identity in self._open_functions:
             raise RecursiveCall("calls a function from within itself")
         if len(inputs) > len(function.input):
             raise BadSignature(
                 f"passes {counted(len(inputs), 'input')} to a function of {len(function.input)}"
             )
-        key = (identity, id(caller), *inputs, *given, *map(attribute_key, given.values()))
-        if key in self._calls:
-            return self._calls[key]
+        key = (identity, *caller.opsets.items(), *inputs, *given, *map(_attribute_key, given.values()))
+        if key in self._bodies:
+            return self._bodies[key]
         self._nodes_in_calls += len(function.node) + _NODES_PER_CALL
-        if self.is_too_deep or self._nodes_in_calls > _MAX_NODES_IN_CALLS:
+        if self._depth >= _MAX_DEPTH or self._nodes_in_calls > _MAX_NODES_IN_CALLS:
             return None
 
-        attributes = {attribute.name: attribute for attribute in function.attribute_proto} | dict(given)
-        scope = TypedScope(function, path, Values(), attributes)
+        arguments = {attribute.name: attribute for attribute in function.attribute_proto} | dict(given)
+        scope = TypedScope(function, caller.model, None, step, arguments)
+        scope.opsets = {**caller.opsets, **opset_versions(function)}
         scope.values.update(dict.fromkeys(function.input, OMITTED))
         scope.values.update(zip(function.input, inputs, strict=False))
         generated = len(self.symbols.generated)
-        self._open_calls.append(identity)
-        self._walk(scope, self.imports({**caller.versions, **opset_versions(function)}), {})
-        self._open_calls.pop()
-        scope.outputs = [NOTHING if scope[name] is OMITTED else scope[name] for name in function.output]
+        self._open_functions.append(identity)
+        self.infer_nodes(scope)
+        self._open_functions.pop()
+        scope.results = [NOTHING if scope[name] is OMITTED else scope[name] for name in function.output]
         if generated == len(self.symbols.generated):
-            self._calls[key] = scope
+            self.facts.memoize(self._bodies, key, scope)
         return scope
 
+    def _boundary(self, scope: TypedScope) -> Boundary:
+        return Boundary(scope, self.declarations, self._skipped.get(id(scope.body), {}))
 
-def attribute_key(attribute: AttributeProto) -> Hashable:
+    # Nodes
+
+    def infer_nodes(self, scope: TypedScope, boundary: Boundary | None = None) -> None:
+        """Infer the nodes of a scope that has the values from which they start."""
+        boundary = boundary or self._boundary(scope)
+        scope.values[""] = OMITTED
+        self._depth += 1
+        stop = self._walk(scope, boundary, enumerate(rows(scope.body.node, *_FIELDS)), in_order=False)
+        if stop is not None:
+            nodes = list(rows(scope.body.node, *_FIELDS))
+            rest = ((index, nodes[index]) for index in scope.inferred_order if index >= stop)
+            self._walk(scope, boundary, rest, in_order=True)
+        self._depth -= 1
+        del scope.values[""]
+        boundary.report_conflicts()
+
+    def recall(self, graph: GraphProto, opsets: Mapping[str, int], inputs: Inputs) -> Results | None:
+        """The outputs of a graph's only node, if they are in the memo."""
+        [(op_type, domain, attributes, _, outputs)] = rows(graph.node, *_FIELDS)
+        call = self._calls_under(opsets).get((op_type, domain, attributes, len(outputs)))
+        return call.memo.get(inputs) if call else None
+
+    def _calls_under(self, opsets: Mapping[str, int]) -> dict[Hashable, Call]:
+        return self._calls.setdefault(frozenset(opsets.items()), {})
+
+    def _walk(self, scope: TypedScope, boundary: Boundary, nodes: _Rows, *, in_order: bool) -> int | None:
+        """Infer some nodes. Unless they are known to be in order, stop at one that may come too early."""
+        values, calls = scope.values, self._calls_under(scope.opsets)
+        look_up, stated, skipped = values.__getitem__, boundary.stated, boundary.skipped("node")
+        # Outputs with new symbols are shared only by nodes that read the very same values.
+        by_names: dict[tuple[Call, tuple[str, ...]], Results] = {}
+        for index, (op_type, domain, attributes, names, outputs) in nodes:
+            key = (op_type, domain, attributes, len(outputs))
+            call, inputs = calls.get(key), tuple(map(look_up, names))
+            results = call.memo.get(inputs) if call else None
+            if results is None or index in skipped:
+                if not in_order and (NOTHING in inputs or (not call and index in scope.children)):
+                    if not scope.flow.is_sorted:
+                        return index
+                    in_order = True
+                if not call and self._is_plain(node := scope.node(index)):
+                    call = calls[key] = self._new_call(node, {})
+                if not call or index in skipped:
+                    results = self._visit(scope, scope.node(index), None if index in skipped else inputs)
+                elif not (by_names and (results := by_names.get((call, names)))):
+                    generated = len(self.symbols.generated)
+                    results, is_sound = self._apply(call, inputs, scope, index)
+                    if is_sound and generated < len(self.symbols.generated):
+                        by_names[call, names] = results
+                    elif is_sound and NOTHING not in inputs:  # Those must come here, for the order.
+                        self.facts.memoize(call.memo, inputs, results)
+            for name, value in zip(outputs, results):  # noqa: B905 (the hot loop; the lengths are in the key)
+                if name:
+                    values[name] = boundary.meet(index, name, value) if name in stated else value
+        return None
+
+    def _is_plain(self, node: _graph.Node) -> bool:
+        """Whether a node's outputs follow from its inputs, wherever it stands."""
+        return (
+            node.domain in node.scope.opsets
+            and (node.domain, node.op_type) not in self._function_names
+            and node.index not in node.scope.children
+            and not any(attribute.ref_attr_name for attribute in node.proto.attribute)
+        )
+
+    def _apply(self, call: Call, inputs: Inputs, scope: TypedScope, index: int) -> tuple[Results, bool]:
+        """The outputs, and whether the node is free of faults."""
+        faults = call.node.faults
+        try:
+            results = call.infer(inputs)
+        except InferenceError as error:
+            results = (NOTHING,) * call.node.output_count
+            faults[:] = [(kind_of(error), str(error))]
+        if not faults:
+            return results, True
+        while faults:
+            _report(scope, index, *faults.pop(0))
+        return results, False
+
+    def _visit(self, scope: TypedScope, node: _graph.Node, inputs: Inputs | None) -> Results:
+        """A node with subgraphs or references, a call of a function, or one to skip, without `inputs`."""
+        subgraphs = self._subgraphs(scope, node)
+        results: Sequence[Value] = ()
+        is_open = any(attribute.ref_attr_name for attribute in node.attributes.values())
+        if inputs is None or is_open:
+            pass
+        elif node.domain not in scope.opsets:
+            domain = quoted(node.domain or "ai.onnx")
+            _report(scope, node.index, "import", f"is of the domain {domain}, which is not imported")
+        elif node.callee in self._functions and not self._outranks_functions(node):
+            results = self._call_function(scope, node, inputs)
+        else:
+            results, _ = self._apply(self._new_call(node, subgraphs), inputs, scope, node.index)
+        for subgraph in subgraphs.values():
+            if not subgraph.has_run:
+                subgraph.run()
+        return (*results, *[NOTHING] * len(node.outputs))[: len(node.outputs)]
+
+    def _subgraphs(self, scope: TypedScope, node: _graph.Node) -> dict[str, Subgraph]:
+        held = scope.held_by(node)
+        if held:
+            scope.children[node.index] = held
+        return {
+            name: Subgraph(inner, self._depth, self.symbols, self.infer_graph) for name, inner in held.items()
+        }
+
+    def _outranks_functions(self, node: _graph.Node) -> bool:
+        """A standard operator does, and so does a user's rule. One of onnxruntime's own does not."""
+        operator = node.op_type, node.opset, node.domain
+        has_rule = find_rule(*operator) and not schema_history(node.op_type, node.domain)
+        schema = find_schema(*operator)
+        if schema is None:
+            return bool(has_rule and not runtime_schema(*operator))
+        return bool(find_rule(*operator) or schema.inference_function)
+
+    def _call_function(self, scope: TypedScope, node: _graph.Node, inputs: Inputs) -> Sequence[Value]:
+        position, function = self._functions[node.callee]
+        try:
+            if len(node.outputs) > len(function.output):
+                taken = counted(len(node.outputs), "output")
+                raise BadSignature(f"takes {taken} from a function of {len(function.output)}")
+            body = self.infer_function(function, f"functions[{position}]", scope, inputs, node.attributes)
+        except InferenceError as error:
+            _report(scope, node.index, kind_of(error), str(error))
+            return ()
+        if body is None:
+            return ()
+        scope.calls[node.index] = body
+        return body.results
+
+    def _new_call(self, node: _graph.Node, subgraphs: Mapping[str, Subgraph]) -> Call:
+        operator, attributes = (node.op_type, node.opset, node.domain), node.attributes
+        strict = self.schemas.get((node.domain, node.op_type)) or find_schema(*operator)
+        schema = strict or runtime_schema(*operator)
+        rule = find_rule(*operator)
+        if schema is None and schema_history(node.op_type, node.domain):
+            rule = None  # The operator is newer than the opset.
+        if rule is None and schema is not None:
+            rule = schema_rule(schema, attributes, subgraphs)
+        model_path = self._model_path
+        return Call(
+            Node(node.op_type, node.opset, len(node.outputs), self.symbols),
+            rule,
+            schema,
+            attributes,
+            lambda name: subgraphs.get(name) or _decoded(attribute_value(attributes[name]), model_path),
+            is_strict=strict is not None,
+            check_types=self._check_types,
+        )
+
+
+def _report(scope: TypedScope, index: int, kind: FaultKind, complaint: str) -> None:
+    scope.faults.append(PlacedFault(scope.place("node", index), kind, f"{scope.node(index)} {complaint}"))
+
+
+def _decoded(value: Any, model_path: StrPath | None) -> Any:
+    """An attribute's value as rules take it."""
+    match value:
+        case TensorProto() | SparseTensorProto():
+            return tensor_value(value, model_path)
+        case TypeProto():
+            return read_type(value)
+        case tuple([Message(), *_]):
+            return tuple(_decoded(item, model_path) for item in value)
+    return value
+
+
+def _attribute_key(attribute: AttributeProto) -> Hashable:
     # The scope of the call keeps a large attribute alive, so its id stays its own.
     return attribute.SerializeToString() if attribute.ByteSize() <= _MAX_ATTRIBUTE_KEY else id(attribute)

@@ -42,6 +42,10 @@ class Expr:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
+        self.is_polynomial = all(atom.kind == "symbol" for monomial in terms for atom in monomial)
+        """Whether all its atoms are symbols."""
+        self.is_plain = self.is_polynomial and all(factor > 0 for factor in terms.values())
+        """Whether it is evidently not negative, too."""
 
     @cached_property
     def symbols(self) -> frozenset[str]:

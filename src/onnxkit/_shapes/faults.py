@@ -1,8 +1,9 @@
 """What inference finds wrong with a model."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
+from onnxkit._graph import Place
 from onnxkit.errors import InferenceError
 
 FaultKind: TypeAlias = Literal["type", "shape", "declared", "tolerated", "signature", "import", "recursion"]
@@ -31,6 +32,21 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.path} {self.message}"
+
+
+class PlacedFault(NamedTuple):
+    """A `Fault` with its place as data, which holds on to the model."""
+
+    place: Place
+    kind: FaultKind
+    message: str
+
+    @property
+    def path(self) -> str:
+        return str(self.place)
+
+    def __str__(self) -> str:
+        return f"{self.place} {self.message}"
 
 
 class TypeMismatch(InferenceError):

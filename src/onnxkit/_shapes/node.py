@@ -3,10 +3,14 @@
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from onnxkit._shapes.bounds import lowest
+from onnxkit._shapes.checks import broadcast
 from onnxkit._shapes.dims import Shape, substitute
 from onnxkit._shapes.expr import UNKNOWN, Dim, symbol, symbols_of
+from onnxkit._shapes.facts import Facts
+from onnxkit._shapes.faults import FaultKind
 from onnxkit._shapes.values import Value
 
 GENERATED_NAME = re.compile(r"\b(?!unk__)[a-z]+__\d+\b")
@@ -27,10 +31,7 @@ class Symbols:
     taken: Container[str] = ()
     """The names that the inputs use."""
     generated: list[str] = field(default_factory=list)
-    seen_as_sizes: set[Dim] = field(default_factory=set)
-    """Expressions that were read from a shape."""
-    naturals: set[Dim] = field(default_factory=set)
-    """Others that the nodes so far show not to be negative, though `n - 2` might seem so."""
+    facts: Facts = field(default_factory=Facts)
     _next: int = 0
 
     def new(self, op_type: str) -> Dim:
@@ -51,7 +52,7 @@ class Node:
     """The opset version that the model imports for the node's domain."""
     output_count: int
     symbols: Symbols
-    tolerated: list[str] = field(default_factory=list)
+    faults: list[tuple[FaultKind, str]] = field(default_factory=list)
 
     def new_symbol(self) -> Dim:
         """A name for a size that depends on data."""
@@ -67,13 +68,39 @@ class Node:
 
     def is_natural(self, dim: Dim) -> bool:
         """Whether `dim` is certainly zero or more."""
-        return lowest(dim) >= 0 or dim in self.symbols.seen_as_sizes or dim in self.symbols.naturals
+        return self.symbols.facts.is_natural(dim)
 
     def is_positive(self, dim: Dim) -> bool:
         """Whether `dim` is certainly one or more, so long as no tensor is empty."""
         from_one = {name: symbol(name) + 1 for name in symbols_of(dim)}
-        return dim in self.symbols.seen_as_sizes or lowest(substitute(dim, from_one)) >= 1
+        return self.at_most(1, dim) or lowest(substitute(dim, from_one)) >= 1
+
+    def at_most(self, left: Dim, right: Dim) -> bool:
+        """Whether `left <= right` is certain, given what is assumed and what the nodes so far need."""
+        return self.symbols.facts.at_most(left, right)
+
+    def simplify(self, dim: Dim) -> Dim:
+        """`dim` without what the facts decide. A rule's outputs are simplified anyway."""
+        return self.symbols.facts.simplify(dim)
+
+    def needs_at_most(self, left: Dim, right: Dim) -> None:
+        """State that no runtime runs the node unless `left <= right`, even on empty tensors."""
+        self.symbols.facts.learn_at_most(left, right)
+
+    def needs_equal(self, left: Dim, right: Dim) -> None:
+        """State that no runtime runs the node unless two sizes are equal, even on empty tensors."""
+        if left != right:
+            self.symbols.facts.learn_equal(left, right)
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        """The shape that some shapes broadcast to, with the statement that they must."""
+        result = broadcast(*shapes)
+        for first, second in combinations(dict.fromkeys(shapes), 2):
+            for left, right in zip(reversed(first), reversed(second), strict=False):
+                if left != right and left != 1 and right != 1:
+                    self.symbols.facts.learn_broadcast(left, right)
+        return result
 
     def tolerate(self, complaint: str) -> None:
         """Note that the node breaks the specification in a way that onnxruntime accepts, and go on."""
-        self.tolerated.append(complaint)
+        self.faults.append(("tolerated", complaint))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxkit import _storage
-from onnxkit._graph import Dataflow, canonical_domain, free_names, opset_versions
+from onnxkit._graph import Stored, canonical_domain, free_names, opset_versions
 from onnxkit._proto import (
     IR_VERSION,
     AttributeProto,
@@ -22,16 +22,17 @@ from onnxkit._proto import (
     require_message,
 )
 from onnxkit._shapes.analysis import analyze
-from onnxkit._shapes.annotating import annotate
-from onnxkit._shapes.constants import read_constant, read_sparse
+from onnxkit._shapes.annotate import annotate
+from onnxkit._shapes.constants import tensor_value
 from onnxkit._shapes.engine import Engine
-from onnxkit._shapes.faults import Fault
-from onnxkit._shapes.options import Options
-from onnxkit._shapes.placeholders import use_placeholders, without_placeholders
-from onnxkit._shapes.results import Analysis, TypedScope, Values
-from onnxkit._shapes.type_protos import is_writable, to_type_proto
+from onnxkit._shapes.expr import Dim, symbol
+from onnxkit._shapes.facts import Facts
+from onnxkit._shapes.faults import PlacedFault
+from onnxkit._shapes.merging import map_dims
+from onnxkit._shapes.quirks import Overruling, with_placeholders, without_placeholders
+from onnxkit._shapes.results import Analysis, TypedScope
+from onnxkit._shapes.type_protos import is_writable, read_type, to_type_proto
 from onnxkit._shapes.values import NOTHING, OMITTED, Value
-from onnxkit._shapes.visit import Visit
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError, InferenceError, ValidationError
 
@@ -98,16 +99,15 @@ def _infer_in_place(
         if fault.kind == "recursion":
             raise ValidationError(f"{fault}.")
 
-    def is_fatal(fault: Fault) -> bool:
-        if strict or fault.kind == "import" or fault.path.startswith("graph.input"):
+    def is_fatal(fault: PlacedFault) -> bool:
+        if strict or fault.kind == "import" or fault.place[:2] == (analysis.graph, "input"):
             return True
         return check_type and fault.kind in ("type", "signature")
 
     _raise_for(filter(is_fatal, analysis.faults))
     if strict:
         _require_typed_sources(model.graph, analysis.graph)
-    use_placeholders(analysis, model)
-    annotate(analysis)
+    annotate(analysis, with_placeholders(analysis, model))
 
 
 def _require_plausible_imports(*importers: ModelProto | FunctionProto) -> None:
@@ -121,7 +121,7 @@ def _require_plausible_imports(*importers: ModelProto | FunctionProto) -> None:
 
 def _require_typed_sources(graph: GraphProto, scope: TypedScope) -> None:
     untyped = {entry.name for entry in graph.input if not is_writable(scope[entry.name])}
-    missing = [*free_names(graph), *(sorted(untyped & Dataflow(graph).consumers.keys()) if untyped else ())]
+    missing = [*free_names(graph), *(sorted(untyped & scope.flow.consumers.keys()) if untyped else ())]
     if missing:
         raise InferenceError(f"The graph reads {quoted(missing[0])}, which has no type.")
 
@@ -140,24 +140,23 @@ def infer_node_outputs(
     Raises `ValidationError` if the node does not fit the schema, and `InferenceError` for other faults.
     """
     require_message(node, NodeProto)
-    engine = Engine(Options(as_onnx=True))
-    scope = TypedScope(GraphProto(), "graph", Values())
-    for name in dict.fromkeys([*filter(None, node.input), *input_types]):
-        scope.values[name] = engine.declarations.read_input(input_types[name])
-    scope.values.update((name, read_sparse(sparse)) for name, sparse in (input_sparse_data or {}).items())
-    scope.values.update((name, read_constant(tensor, None)) for name, tensor in (input_data or {}).items())
-
+    names = list(dict.fromkeys([*filter(None, node.input), *input_types]))
+    engine, values = _engine_for([input_types[name] for name in names])
+    engine.schemas[canonical_domain(node.domain), node.op_type] = schema._schema
+    scope = TypedScope(GraphProto(node=[node]), step="graph")
+    scope.values.update(zip(names, values, strict=True))
+    stored: dict[str, Stored] = {**(input_sparse_data or {}), **(input_data or {})}
+    scope.values.update((name, tensor_value(tensor)) for name, tensor in stored.items())
     versions = {canonical_domain(opset.domain): opset.version for opset in opset_imports or ()}
-    versions.setdefault(canonical_domain(schema.domain), schema.since_version)
-    visit = Visit(engine, scope, engine.imports(versions), node, 0)
-    outputs = visit.outputs([scope[name] if name else OMITTED for name in node.input], schema._schema)
+    scope.opsets = {canonical_domain(schema.domain): schema.since_version} | versions
+    engine.infer_nodes(scope)
     for fault in scope.faults:
         if fault.kind in ("type", "signature"):
             error = ValidationError(f"{fault.message}.")
             error.code = "node-schema-mismatch"
             raise error
     _raise_for(Analysis(scope).faults)
-    return {name: proto for name, proto in zip(node.output, _types(engine, outputs), strict=True) if name}
+    return {name: _type(scope[name], engine) for name in node.output if name}
 
 
 def infer_function_output_types(
@@ -166,23 +165,29 @@ def infer_function_output_types(
     """The types of a function's outputs. An empty `TypeProto` stands for an input that is left out."""
     require_message(function, FunctionProto)
     _require_plausible_imports(function)
-    engine = Engine(Options(as_onnx=True))
-    inputs = [engine.declarations.read_input(proto) for proto in input_types]
+    engine, inputs = _engine_for(input_types)
     inputs = [OMITTED if value is NOTHING else value for value in inputs]
     given = {attribute.name: attribute for attribute in attributes}
-    scope = engine.call(function, "function", engine.imports({}), inputs, given)
+    caller = TypedScope(GraphProto(), ModelProto())
+    scope = engine.infer_function(function, "function", caller, inputs, given)
     if scope is None:
         return [TypeProto() for _ in function.output]
     _raise_for(Analysis(scope).faults)
-    return _types(engine, scope.outputs)
+    return [_type(value, engine) for value in scope.results]
 
 
-def _types(engine: Engine, values: Sequence[Value]) -> list[TypeProto]:
-    new_symbols = frozenset(engine.symbols.generated)
-    return [to_type_proto(without_placeholders(value, new_symbols)) for value in values]
+def _engine_for(types: Iterable[TypeProto]) -> tuple[Engine, list[Value]]:
+    symbols: dict[str, Dim] = {}
+    values = [read_type(proto, lambda name: symbols.setdefault(name, symbol(name))) for proto in types]
+    return Engine(Overruling(frozenset(symbols)), Facts()), values
 
 
-def _raise_for(faults: Iterable[Fault]) -> None:
+def _type(value: Value, engine: Engine) -> TypeProto:
+    made_up = set(engine.symbols.generated)
+    return to_type_proto(map_dims(value, lambda dim: without_placeholders(dim, made_up)))
+
+
+def _raise_for(faults: Iterable[PlacedFault]) -> None:
     lines = [f"{fault}." for fault in faults]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"... and {len(lines) - _MAX_LISTED:,} more."]

@@ -32,7 +32,7 @@ def parse_dim(text: str) -> Dim:
     if text.isidentifier() or len(text) > MAX_TEXT:
         return symbol(text)
     try:
-        return _build(ast.parse(text, mode="eval").body)
+        return build_dim(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
         return symbol(text)
 
@@ -47,18 +47,18 @@ def evaluate(dim: Dim | str, sizes: Mapping[str, int]) -> int | None:
     return result if isinstance(result, int) else None
 
 
-def _build(tree: ast.expr) -> Dim:
+def build_dim(tree: ast.expr) -> Dim:
     match tree:
         case ast.Constant(int(number)):
             return int(number)
         case ast.Name(name) | ast.Call(ast.Name("dim"), [ast.Constant(str(name))], []):
             return symbol(name)
         case ast.UnaryOp(ast.USub(), operand):
-            return -_build(operand)
+            return -build_dim(operand)
         case ast.BinOp(base, ast.Pow(), ast.Constant(int(exponent))) if exponent <= MAX_DEGREE:
-            return product([_build(base)] * exponent)
+            return product([build_dim(base)] * exponent)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            return _OPERATORS[type(sign)](_build(left), _build(right))
+            return _OPERATORS[type(sign)](build_dim(left), build_dim(right))
         case ast.Call(ast.Name(name), [_, _, *_] as operands, []) if name in _FUNCTIONS:
-            return reduce(_FUNCTIONS[name], map(_build, operands))
+            return reduce(_FUNCTIONS[name], map(build_dim, operands))
     raise ValueError("not an expression of sizes")

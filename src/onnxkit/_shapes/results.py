@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Any, Self
 
-from onnxkit._graph import Body
-from onnxkit._proto import AttributeProto
-from onnxkit._shapes.faults import Fault
+from onnxkit._graph import CycleError, Scope
+from onnxkit._shapes.facts import Facts
+from onnxkit._shapes.faults import PlacedFault
 from onnxkit._shapes.values import NOTHING, Value
 
 
@@ -22,34 +23,42 @@ class Values(dict[str, Value]):
         return NOTHING if self.outer is None else self.outer[name]
 
 
-@dataclass(eq=False)
-class TypedScope:
+class TypedScope(Scope):
     """A graph, or a function's body as one call sees it. `scope[name]` is the `Value` of any name."""
 
-    body: Body
-    path: str
-    values: Values
-    attributes: Mapping[str, AttributeProto] | None = None
-    """Inside a function, what each `ref_attr_name` stands for."""
-    outputs: list[Value] = field(default_factory=list)
-    subgraphs: dict[int, dict[str, TypedScope]] = field(default_factory=dict)
-    """By the node's index, then the attribute's name; `name[i]` in a list of graphs."""
-    calls: dict[int, TypedScope] = field(default_factory=dict)
-    """The body of the local function that the node of this index calls. Like calls share one."""
-    faults: list[Fault] = field(default_factory=list)
-    is_dead: bool = False
-    """True for the branch of an If that its known condition never takes."""
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget what was inferred, as before another pass over a loop's body."""
+        self.values: Values = Values(self.parent.values if self.parent else None)
+        self.results: list[Value] = []
+        """The values of the body's outputs."""
+        self.calls: dict[int, Self] = {}
+        """The body of the local function that the node of this index calls. Like calls share one."""
+        self.faults: list[PlacedFault] = []
+        self.is_dead = False
+        """True for the branch of an If that its known condition never takes."""
 
     def __getitem__(self, name: str) -> Value:
         return self.values[name]
 
-    def walk(self, *, calls: bool = True, dead: bool = True) -> Iterator[TypedScope]:
+    @property
+    def inferred_order(self) -> Sequence[int]:
+        """The order of the nodes. With a cycle, that of the file."""
+        try:
+            return self.order
+        except CycleError:
+            return range(len(self.body.node))
+
+    def walk(self, *, calls: bool = True, dead: bool = True) -> Iterator[Self]:
         """This scope and all that it holds, each once, with or without function calls and dead branches."""
         pending, seen = [self], {self}
         while pending:
             scope = pending.pop()
             yield scope
-            inner = [graph for graphs in scope.subgraphs.values() for graph in graphs.values()]
+            inner = [graph for graphs in scope.children.values() for graph in graphs.values()]
             inner += scope.calls.values() if calls else ()
             fresh = [
                 other for other in dict.fromkeys(inner) if other not in seen and (dead or not other.is_dead)
@@ -62,7 +71,7 @@ class TypedScope:
         change = cache(change)
         for scope in self.walk():
             scope.values.update(zip(scope.values, map(change, scope.values.values()), strict=True))
-            scope.outputs = list(map(change, scope.outputs))
+            scope.results = list(map(change, scope.results))
 
 
 @dataclass
@@ -71,16 +80,20 @@ class Analysis:
     """The main graph."""
     input_symbols: frozenset[str] = frozenset()
     """The names of the inputs' dimensions."""
+    unnamed_symbols: frozenset[str] = frozenset()
+    """Those among them that the model leaves without a name."""
     new_symbols: frozenset[str] = frozenset()
     """The names that were made up for sizes that depend on data."""
+    facts: Facts = field(default_factory=Facts)
+    """What was assumed of the symbols, and what the main graph needs of them in order to run."""
 
     @cached_property
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[PlacedFault]:
         """Those of every scope. A node of a function is reported once, however often it is called."""
-        distinct: dict[tuple[str, str], Fault] = {}
+        distinct: dict[tuple[Any, ...], PlacedFault] = {}
         live = set(self.graph.walk(dead=False))
         for scope in self.graph.walk():
             for fault in scope.faults:
                 if scope in live or fault.kind not in ("shape", "declared", "tolerated"):
-                    distinct.setdefault((fault.path, fault.kind), fault)
+                    distinct.setdefault((id(scope.body), *fault.place[1:], fault.kind), fault)
         return list(distinct.values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from onnxkit._proto import GraphProto
 from onnxkit._shapes.merging import forget
@@ -14,21 +15,23 @@ from onnxkit._shapes.values import Value
 class Subgraph:
     """A rule may run it several times. The last run gives the types and the faults inside it."""
 
-    graph: GraphProto
+    _scope: TypedScope
     depth: int
     """How many scopes are open around it."""
     _symbols: Symbols
-    _infer: Callable[[Sequence[Value], bool], TypedScope]
-    scope: TypedScope | None = None
+    _infer: Callable[[TypedScope, Sequence[Value], bool], None]
+    has_run: bool = False
+
+    @property
+    def graph(self) -> GraphProto:
+        return cast(GraphProto, self._scope.body)
 
     def run(self, inputs: Sequence[Value] = (), *, carried: bool = False) -> list[Value]:
         """The outputs for these inputs. Those `carried` round a loop may outgrow their declared shapes."""
-        symbols = self._symbols
-        # What a graph shows of sizes holds only if it runs.
-        known = set(symbols.seen_as_sizes), set(symbols.naturals)
-        self.scope = self._infer(inputs, carried)
-        symbols.seen_as_sizes, symbols.naturals = known
-        return list(self.scope.outputs)
+        self.has_run = True
+        with self._symbols.facts.supposing():  # What a graph needs of sizes holds only if it runs.
+            self._infer(self._scope, inputs, carried)
+        return list(self._scope.results)
 
     def repeat(self, inputs: Sequence[Value], *, carried: bool = False) -> list[Value]:
         """`run` for a body that is run many times, in each of which its new symbols mean another size."""
@@ -39,5 +42,4 @@ class Subgraph:
 
     def mark_dead(self) -> None:
         """Say that the graph never runs, so that shapes which cannot agree in it are no fault."""
-        if self.scope is not None:
-            self.scope.is_dead = True
+        self._scope.is_dead = True

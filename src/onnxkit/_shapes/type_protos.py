@@ -1,5 +1,6 @@
 """Between `Value` and `TypeProto`."""
 
+import re
 from collections.abc import Callable
 
 from onnxkit._proto import TensorShapeProto, TypeProto
@@ -7,7 +8,12 @@ from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
 from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.values import NOTHING, Value, map_of, optional_of, sequence_of
 
-_NO_NAME = ("", "?")
+_NO_NAME = re.compile(r"\W*|_|-\d+|none|null|nan|n/a|unk|unknown|undefined|dynamic|any", re.IGNORECASE)
+
+
+def _is_name(text: str | bytes) -> bool:
+    """Exporters have many words for a size that they do not know. Two such sizes need not be equal."""
+    return isinstance(text, str) and not _NO_NAME.fullmatch(text)
 
 
 def read_type(proto: TypeProto, read_name: Callable[[str], Dim] = symbol) -> Value:
@@ -33,7 +39,7 @@ def _read_tensor(proto: TypeProto.Tensor | TypeProto.SparseTensor, read_name: Ca
         if dim.HasField("dim_value"):
             return dim.dim_value if dim.dim_value >= 0 else UNKNOWN  # Some exporters write -1 for "any".
         name = dim.dim_param
-        return read_name(name) if isinstance(name, str) and name not in _NO_NAME else UNKNOWN
+        return read_name(name) if _is_name(name) else UNKNOWN
 
     return Value(proto.elem_type, tuple(map(read, proto.shape.dim)) if proto.HasField("shape") else None)
 
@@ -89,5 +95,5 @@ def _write_tensor(
         elif dim is UNKNOWN:
             if is_made_up(str(name)) or (entry.HasField("dim_value") and entry.dim_value >= 0):
                 entry.ClearField("value")
-        elif not (isinstance(name, str) and name not in _NO_NAME and keep_name and keep_name(name)):
+        elif not (_is_name(name) and keep_name and keep_name(name)):
             entry.dim_param = str(dim)

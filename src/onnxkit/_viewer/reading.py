@@ -27,7 +27,6 @@ from onnxkit._reports.sharding import describe_node_sharding
 from onnxkit._reports.sources import Opened
 from onnxkit._reports.stored import Stored, constants, initializers, node_parameters, visible_constants, weigh
 from onnxkit._shapes import NOTHING, TypedScope, Value, analyze
-from onnxkit._shapes.results import Values
 from onnxkit._viewer import phrases
 from onnxkit._viewer.scene import Item, Kind, Level, Rows, Scene, Signal
 from onnxkit._wire import path_of, rows
@@ -163,9 +162,9 @@ class _Reader:
         for index, (key, *others, devices) in enumerate(rows(nodes, *_DETAILS, "device_configurations")):
             item = level.nodes[index]
             if key:
-                key = key, id(scope.attributes)
+                key = key, id(scope.arguments)
                 if key not in self.attributes:
-                    self.attributes[key] = phrases.attribute_rows(nodes[index], scope.attributes or {})
+                    self.attributes[key] = phrases.attribute_rows(nodes[index], scope.arguments or {})
                 item.attributes = self.attributes[key]
             if any(others):
                 item.sections += (("About", phrases.about_node(nodes[index])),)
@@ -179,7 +178,7 @@ class _Reader:
 
     def _add_inner_bodies(self, level: Level, scope: TypedScope, names: _Names) -> None:
         for index, node in nodes_with_subgraphs(scope.body).items():
-            item, typed = level.nodes[index], scope.subgraphs.get(index, {})
+            item, typed = level.nodes[index], scope.children.get(index, {})
             graphs = list(_named_graphs(node))
             for label, graph in graphs:
                 inner = typed.get(label) or _untyped(graph)
@@ -215,7 +214,7 @@ class _Reader:
 
 def _untyped(body: Body) -> TypedScope:
     """For a body that inference did not reach."""
-    return TypedScope(body, path_of(body), Values())
+    return TypedScope(body)
 
 
 def _named_graphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:

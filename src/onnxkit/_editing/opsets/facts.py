@@ -6,9 +6,8 @@ from functools import reduce
 
 from onnxkit._graph import Body, all_bodies, bound_names, free_names, input_names
 from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto
-from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, to_type_proto
+from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, join, to_type_proto
 from onnxkit._shapes.constants import stored_type
-from onnxkit._shapes.merging import join
 
 
 class Facts:

@@ -10,10 +10,19 @@ from onnxkit._operators import schema_history
 from onnxkit._reports.cost.formulas import FORMULAS
 from onnxkit._reports.nodes import TypedNode, label_of
 from onnxkit._reports.stored import constants
-from onnxkit._shapes import UNKNOWN, Dim, TypedScope, Value, evaluate, product, substitute, total
+from onnxkit._shapes import (
+    UNKNOWN,
+    Dim,
+    TypedScope,
+    Undetermined,
+    Value,
+    evaluate,
+    product,
+    substitute,
+    total,
+)
 from onnxkit._shapes.dims import maximum
 from onnxkit._shapes.registry import has_rule
-from onnxkit._shapes.values import Undetermined
 from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
 from onnxkit.errors import InferenceError
@@ -67,7 +76,7 @@ class MacCounter:
         if scope not in self._counted:
             result = self._counted[scope] = ScopeMacs()
             for index, (op_type, domain) in enumerate(rows(scope.body.node, "op_type", "domain")):
-                if index in scope.subgraphs or not is_free(op_type, domain):
+                if index in scope.children or not is_free(op_type, domain):
                     self._add_node(result, scope, index)
         return self._counted[scope]
 
@@ -85,8 +94,8 @@ class MacCounter:
                 macs = formula(node)
             except (Undetermined, InferenceError, LookupError, ValueError, ArithmeticError):
                 macs = UNKNOWN
-        elif index in scope.subgraphs and is_free(op_type, domain):
-            bodies = [body for body in scope.subgraphs[index].values() if not body.is_dead]
+        elif index in scope.children and is_free(op_type, domain):
+            bodies = [body for body in scope.children[index].values() if not body.is_dead]
             inner = [self.count(body) for body in bodies]
             dearest = reduce(maximum, [body.total for body in inner]) if inner else 0
             macs = dearest and dearest * _trips(node, bodies[0])
@@ -110,7 +119,7 @@ def _trips(node: TypedNode, body: TypedScope) -> Dim:
         case "If":
             return 1
         case "Loop":
-            runs_on = node.input(1).item == 1 and body.outputs and body.outputs[0].item == 1
+            runs_on = node.input(1).item == 1 and body.results and body.results[0].item == 1
             limit = node.input(0).item if runs_on or not node.input_name(1) else UNKNOWN
             return max(limit, 0) if isinstance(limit, int) else limit
         case "Scan":
@@ -169,7 +178,7 @@ class MemoryMeter:
                 if name not in fixed and name not in counted_outside:
                     live[name] = size = self._measure(name, values[name])
                     held += size
-            holds_scopes = index in scope.subgraphs or index in scope.calls
+            holds_scopes = index in scope.children or index in scope.calls
             peak = max(peak, held + self._scratch(scope, index) if holds_scopes else held)
             for name in reads + outputs:
                 if last_read.get(name, index) == index:
@@ -177,7 +186,7 @@ class MemoryMeter:
         return peak
 
     def _scratch(self, scope: TypedScope, index: int) -> int:
-        inner = [scope.calls[index]] if index in scope.calls else scope.subgraphs[index].values()
+        inner = [scope.calls[index]] if index in scope.calls else scope.children[index].values()
         return max((self._inner_peak(body) for body in inner if not body.is_dead), default=0)
 
     def _measure(self, name: str, value: Value) -> int:

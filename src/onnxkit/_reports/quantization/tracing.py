@@ -49,7 +49,7 @@ def trace(top: TypedScope) -> dict[TypedScope, dict[str, Link]]:
         if scope not in found:
             found[scope] = {}
             tracer = _Tracer(scope)
-            for graphs in scope.subgraphs.values():
+            for graphs in scope.children.values():
                 for graph in graphs.values():
                     tracer.add_all(_take_outer(graph, visit(graph)))
             for index, function in scope.calls.items():

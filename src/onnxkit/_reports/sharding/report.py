@@ -217,7 +217,7 @@ def weights_in_view(top: TypedScope) -> tuple[dict[WeightKey, Stored], list[tupl
         for name, tensor in constants(scope.body).items():
             view[name] = key = WeightKey(scope.path, name, name in own)
             weights[key] = tensor
-        for graphs in scope.subgraphs.values():
+        for graphs in scope.children.values():
             views += (
                 (graph, view.new_child(dict.fromkeys(input_names(graph.body)))) for graph in graphs.values()
             )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onnxkit._shapes.expr import Expr
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
@@ -109,9 +108,8 @@ def conv(
     (filters,) = match_shape(bias, (filters,), "B")
     # The window must fit, which simplifies the sizes that an exporter works out for itself.
     slacks = (move.slack(size) for move, size in zip(moves, image, strict=True) if not move.same)
-    node.symbols.naturals.update(
-        slack for slack in slacks if isinstance(slack, Expr) and slack is not UNKNOWN
-    )
+    for slack in slacks:
+        node.needs_at_most(0, slack)
     return batch, filters, *map(Slide.positions, moves, image)
 
 

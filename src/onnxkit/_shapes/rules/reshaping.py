@@ -25,10 +25,9 @@ from onnxkit.errors import InferenceError
 
 
 @rule("Shape")
-def shape_(x: Value, *, start: int = 0, end: int | None = None, node: Node) -> Value:
+def shape_(x: Value, *, start: int = 0, end: int | None = None) -> Value:
     if x.dims is None:
         return Value(dims=(UNKNOWN,))
-    node.symbols.seen_as_sizes.update(dim for dim in x.dims if dim is not UNKNOWN)
     return vector(TensorProto.INT64, x.dims[start:end])
 
 
