@@ -535,7 +535,7 @@ class Workspace(Scope):
         self._close_graphs(node)
 
     def _open_graphs(self, node: EditableNode) -> None:
-        node.graphs = self._held_by(node)
+        node.graphs = self.held_by(node)
         if node.graphs:
             self._holders[node] = None
         for child in node.graphs.values():
