@@ -5,9 +5,8 @@ from types import SimpleNamespace
 
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto
 from onnxkit._storage import StrPath, load_model_from_string
-from onnxkit._validation import verdicts as _verdicts
-from onnxkit._validation.context import Options
-from onnxkit._validation.verdicts import (
+from onnxkit._validation import as_onnx as _as_onnx
+from onnxkit._validation.as_onnx import (
     DEFAULT_CONTEXT,
     LEXICAL_SCOPE_CONTEXT,
     check_attribute,
@@ -39,8 +38,8 @@ __all__ = [
 MAXIMUM_PROTOBUF = PROTOBUF_LIMIT
 
 C = SimpleNamespace(
-    CheckerContext=_verdicts.CheckerContext,
-    LexicalScopeContext=_verdicts.LexicalScopeContext,
+    CheckerContext=_as_onnx.CheckerContext,
+    LexicalScopeContext=_as_onnx.LexicalScopeContext,
     ValidationError=ValidationError,
 )
 """The classes that `onnx` keeps in its compiled module."""
@@ -65,16 +64,17 @@ def check_model(
     path = None
     if isinstance(model, str | os.PathLike):
         path = os.fsdecode(model)
-        model = _verdicts.read_model(path)
+        model = _as_onnx.read_model(path)
     elif isinstance(model, bytes):
         model = _decode(model)
-    options = Options(
+    _as_onnx.require_valid_model(
+        model,
         path,
+        full_check=full_check,
         data_files=check_external_data_files,
         opset_compatibility=not skip_opset_compatibility_check,
         custom_domains=check_custom_domain,
     )
-    _verdicts.require_valid_model(model, full_check, options)
 
 
 def _decode(data: bytes) -> ModelProto:

@@ -46,7 +46,7 @@ def test_onnx_accepts_it_and_onnxruntime_expands_it_alike(layout):
         ([-1, 2], "index -1, which is outside"),
         ([[0, 0], [0, 3]], r"index \[0, 3\], which is outside"),
         ([4, 4], "more than one value for element 4"),
-        ([1], r"needs \[2\] or \[2, 2\]"),
+        ([1], r"need \[2\] or \[2, 2\]"),
         ([0.0, 1.0], "not integers"),
     ],
 )

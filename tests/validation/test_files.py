@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import onnx
 import pytest
 from support.faults import parse, parts_of, set_external, sound_model
 
@@ -59,9 +60,19 @@ def test_a_bad_data_file_is_one_finding(external, content, words):
     (finding,) = onnxkit.check(external)
     assert (finding.code, finding.path) == ("external-file", "graph.initializer[0]")
     assert words in finding.message
+    assert str(external.parent) not in finding.message  # It goes into pages that are sent on.
     with pytest.raises(checker.ValidationError, match=words):
         checker.check_model(external)
     checker.check_model(external, check_external_data_files=False)
+
+
+def test_a_length_beyond_the_shape_is_an_error_that_onnx_passes(external):
+    model = onnxkit.load(external, load_external_data=False)
+    model.graph.initializer[0].external_data[1].value = "20"
+    (finding,) = onnxkit.check(write(model, external))
+    assert (finding.code, finding.path) == ("external-reference", "graph.initializer[0]")
+    checker.check_model(external)
+    onnx.checker.check_model(external)
 
 
 def test_a_file_over_2_gib_is_a_warning(tmp_path):

@@ -328,6 +328,9 @@ FAULTS = {
         ("graph.output[0]", "no shape", lambda p: tensor_type(p.graph.output[0]).ClearField("shape"))
     ],
     "unchecked-data": [(BIAS, "by its path", lambda p: set_external(p.bias, location="w.bin"))],
+    "non-finite-scale": [
+        ("graph.node[1]", "holds inf", lambda p: put(p.graph.initializer[2].float_data, 0, float("inf")))
+    ],
     "tolerated": [
         (
             CONCAT,

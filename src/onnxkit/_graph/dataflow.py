@@ -15,8 +15,10 @@ class Dataflow:
     without an object for each name, which the lists and dicts here make when they are first asked for.
     """
 
-    def __init__(self, body: Body) -> None:
-        captured = {index: captured_names(node) for index, node in nodes_with_subgraphs(body).items()}
+    def __init__(self, body: Body, *, captures: bool = True) -> None:
+        """Without `captures`, a node reads its inputs alone, and no subgraph is opened."""
+        holders = nodes_with_subgraphs(body) if captures else {}
+        captured = {index: captured_names(node) for index, node in holders.items()}
         self.links = Links(body.node, "input", "output", captured)
 
     @cached_property

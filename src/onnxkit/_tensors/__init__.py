@@ -36,4 +36,4 @@ from onnxkit._tensors.lazy import is_lazy, lazy_tensor, lazy_tensors
 from onnxkit._tensors.packing import unpack
 from onnxkit._tensors.segments import join_segments, split_tensor
 from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count, raw_size
-from onnxkit._tensors.sparse import from_dense, to_dense
+from onnxkit._tensors.sparse import from_dense, index_fault, layout_fault, to_dense

@@ -1,14 +1,21 @@
-"""Sparse tensors to and from dense arrays."""
+"""Sparse tensors: whether they are valid, and to and from dense arrays.
 
-from collections.abc import Callable
+A fault is a phrase that follows the tensor's name. `strict` adds what the specification demands
+although the tensor has a meaning without it: a shape with elements, and ascending int64 indices.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 from onnxkit._proto import SparseTensorProto, TensorProto
 from onnxkit._tensors.arrays import from_array, little_endian, to_array
-from onnxkit._tensors.dtypes import element_type_of
+from onnxkit._tensors.dtypes import DTYPES, element_type_of
 from onnxkit._tensors.late import Array, np
 from onnxkit._tensors.sizes import count_of, describe
+from onnxkit._wording import counted
 from onnxkit.errors import TensorError
+
+_BEYOND_INT64 = 2**63
 
 Reader: TypeAlias = Callable[[TensorProto], Array]
 """Turns a tensor into an array. Higher layers pass one that can reach data files."""
@@ -20,16 +27,12 @@ def to_dense(sparse: SparseTensorProto, read: Reader = to_array) -> Array:
     count = count_of(shape, name)
     values = read(sparse.values)
     indices = read(sparse.indices) if sparse.HasField("indices") else np.zeros(0, np.int64)
-    if fault := _layout_fault(values, indices, shape) or _range_fault(indices, shape, count):
+    if fault := layout_fault(sparse) or index_fault(indices, shape):
         raise TensorError(f"{describe(name)} {fault}.")
 
     positions = indices.astype(np.int64, copy=False)
     if positions.ndim == 2:
         positions = _linear(positions, shape)
-    ordered = np.sort(positions)
-    if (repeats := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-        raise TensorError(f"{describe(name)} has more than one value for element {repeats[0]}.")
-
     dense = np.full(count, "", object) if values.dtype.hasobject else np.zeros(count, values.dtype)
     dense[positions] = values
     return dense.reshape(shape)
@@ -64,23 +67,60 @@ def _differs_from_default(elements: Array) -> Array:
     return np.asarray(words.any(axis=1))
 
 
-def _layout_fault(values: Array, indices: Array, shape: tuple[int, ...]) -> str | None:
-    if values.ndim != 1:
-        return f"has sparse values of shape {list(values.shape)}, which is not flat"
-    if indices.dtype.kind not in "iu":
-        return f"has sparse indices of type {indices.dtype}, which are not integers"
-    linear, coordinates = [len(values)], [len(values), len(shape)]
-    if list(indices.shape) not in (linear, coordinates):
-        return f"has sparse indices of shape {list(indices.shape)}, and needs {linear} or {coordinates}"
+def layout_fault(sparse: SparseTensorProto, *, strict: bool = False) -> str | None:
+    """What is wrong with the shapes and types of the parts, each of which is sound. Reads no data."""
+    shape, indices = list(sparse.dims), sparse.indices
+    if strict and min(shape, default=0) < 1:
+        return f"has the shape {shape}, but needs one or more dimensions, all positive"
+    if len(sparse.values.dims) != 1:
+        return f"has values of shape {list(sparse.values.dims)}, but they must have one dimension"
+    count = sparse.values.dims[0]
+    if not sparse.HasField("indices"):
+        return f"has {counted(count, 'value')} and no indices" if count else None
+    element = DTYPES[indices.data_type]
+    if element.kind not in ("int", "uint"):
+        return f"has indices of type {element.name}, which are not integers"
+    if strict and element.code != TensorProto.INT64:
+        return f"has indices of type {element.name}, but they must be int64"
+    linear, coordinates = [count], [count, len(shape)]
+    if list(indices.dims) not in (linear, coordinates):
+        return f"has indices of shape {list(indices.dims)}, but its values need {linear} or {coordinates}"
+    if indices.HasField("segment") or (not strict and sparse.values.HasField("segment")):
+        return "has only a segment of its values or indices"
+    if count > _size(shape):
+        return f"has {counted(count, 'value')}, more than its shape {shape} has elements"
     return None
 
 
-def _range_fault(indices: Array, shape: tuple[int, ...], count: int) -> str | None:
-    limits = np.array(shape if indices.ndim == 2 else count, np.int64)
-    outside = np.argwhere((indices < 0) | (indices >= limits))
-    if not len(outside):
+def index_fault(indices: Array, shape: Sequence[int], *, strict: bool = False) -> str | None:
+    """What is wrong with the indices of a tensor whose layout is sound."""
+    if not indices.size:
         return None
-    return f"has the sparse index {indices[outside[0, 0]].tolist()}, which is outside its shape {list(shape)}"
+    table = indices.reshape(len(indices), -1).astype(np.int64, copy=False)
+    highest = np.array([limit - 1 for limit in (shape if indices.ndim == 2 else [_size(shape)])], np.int64)
+    outside = ((table < 0) | (table > highest)).any(axis=1)
+    if outside.any():
+        return f"has the index {indices[outside.argmax()].tolist()}, which is outside its shape {list(shape)}"
+
+    if not strict:
+        order = np.lexsort(table.T[::-1])
+        table, indices = table[order], indices[order]
+    steps = np.diff(table, axis=0)
+    unordered = steps[np.arange(len(steps)), (steps != 0).argmax(axis=1)] <= 0
+    if not unordered.any():
+        return None
+    earlier, later = indices[unordered.argmax() :][:2].tolist()
+    if strict:
+        return f"has the index {later} after {earlier}, but indices must ascend with no repeats"
+    return f"has more than one value for element {later}"
+
+
+def _size(shape: Sequence[int]) -> int:
+    """The number of elements, as far as an index can count."""
+    size = 1
+    for length in shape:
+        size = min(size * length, _BEYOND_INT64)
+    return size
 
 
 def _linear(coordinates: Array, shape: tuple[int, ...]) -> Array:

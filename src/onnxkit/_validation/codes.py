@@ -1,103 +1,78 @@
-"""The kinds of finding, and what `onnx`'s checker makes of each."""
+"""The kinds of finding."""
 
-from enum import IntEnum
-from typing import Literal, NamedTuple, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
 
 Severity: TypeAlias = Literal["error", "warning"]
 
 
-class Level(IntEnum):
-    """How hard one has to look to see a fault."""
-
-    PLAIN = 0
-    """`onnx.checker.check_model` rejects it."""
-    FULL = 1
-    """It does so with `full_check`."""
-    BEYOND = 2
-    """`onnx` accepts it."""
-
-
-class Kind(NamedTuple):
-    """A code with its usual level. Where `onnx` draws another line, a rule reports a variant."""
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A sort of fault. Several may have one code."""
 
     code: str
     severity: Severity
-    level: Level = Level.PLAIN
-    onnx_code: str | None = None
-    """What `onnx` gives as `ValidationError.code`."""
 
-    def at(self, level: Level) -> Self:
-        return self._replace(level=level)
-
-    def rejected_if(self, rejected: bool) -> Self:
-        return self.at(Level.PLAIN if rejected else Level.BEYOND)
-
-    def rejected(self) -> Self:
-        return self.at(Level.PLAIN)
-
-    def accepted(self) -> Self:
-        return self.at(Level.BEYOND)
-
-    def called(self, onnx_code: str | None) -> Self:
-        return self._replace(onnx_code=onnx_code)
+    def case(self) -> Self:
+        """A narrower kind that users see under the same code."""
+        return replace(self)
 
 
 CODES: dict[str, Severity] = {}
 """Every code. They are public and stable, and the manual lists each with its cure."""
 
 
-def _error(code: str, level: Level = Level.PLAIN, onnx_code: str | None = None) -> Kind:
+def _error(code: str) -> Kind:
     CODES[code] = "error"
-    return Kind(code, "error", level, onnx_code)
+    return Kind(code, "error")
 
 
-def _warning(code: str, level: Level = Level.BEYOND, onnx_code: str | None = None) -> Kind:
+def _warning(code: str) -> Kind:
     CODES[code] = "warning"
-    return Kind(code, "warning", level, onnx_code)
+    return Kind(code, "warning")
 
 
-MISSING_FIELD = _error("missing-field", onnx_code="required-field-missing")
-EMPTY_FIELD = MISSING_FIELD.called("required-field-empty")
+MISSING_FIELD = _error("missing-field")
 INVALID_TEXT = _error("invalid-text")
 TOO_DEEP = _error("too-deep")
 INVALID_IR_VERSION = _error("invalid-ir-version")
-DUPLICATE_KEY = _error("duplicate-key", onnx_code="metadata-props-duplicate-key")
+DUPLICATE_KEY = _error("duplicate-key")
 INVALID_TYPE = _error("invalid-type")
 
-UNDEFINED_VALUE = _error("undefined-value", onnx_code="input-not-defined")
-OUT_OF_SCOPE = _error("out-of-scope", onnx_code="input-not-defined")
-OUT_OF_ORDER = _error("out-of-order", onnx_code="input-not-defined")
-CYCLE = _error("cycle", onnx_code="input-not-defined")
-DUPLICATE_VALUE = _error("duplicate-value", onnx_code="not-ssa")
-DUPLICATE_NODE_NAME = _error("duplicate-node-name", Level.BEYOND)
+UNDEFINED_VALUE = _error("undefined-value")
+OUT_OF_SCOPE = _error("out-of-scope")
+OUT_OF_ORDER = _error("out-of-order")
+CYCLE = _error("cycle")
+DUPLICATE_VALUE = _error("duplicate-value")
+DUPLICATE_NODE_NAME = _error("duplicate-node-name")
 
-MISSING_OPSET = _error("missing-opset", onnx_code="opset-import-missing")
+MISSING_OPSET = _error("missing-opset")
 INVALID_OPSET = _error("invalid-opset")
-UNKNOWN_OPERATOR = _error("unknown-operator", onnx_code="operator-not-registered")
-DEPRECATED_OPERATOR = _error("deprecated-operator", onnx_code="operator-deprecated")
-WRONG_ARITY = _error("wrong-arity", onnx_code="node-schema-mismatch")
-UNKNOWN_ATTRIBUTE = _error("unknown-attribute", onnx_code="node-schema-mismatch")
-MISSING_ATTRIBUTE = _error("missing-attribute", onnx_code="node-schema-mismatch")
-INVALID_ATTRIBUTE = _error("invalid-attribute", onnx_code="node-schema-mismatch")
+UNKNOWN_OPERATOR = _error("unknown-operator")
+DEPRECATED_OPERATOR = _error("deprecated-operator")
+WRONG_ARITY = _error("wrong-arity")
+UNKNOWN_ATTRIBUTE = _error("unknown-attribute")
+MISSING_ATTRIBUTE = _error("missing-attribute")
+INVALID_ATTRIBUTE = _error("invalid-attribute")
 INVALID_REFERENCE = _error("invalid-reference")
-INVALID_CALL = _error("invalid-call", Level.FULL)
-TYPE_MISMATCH = _error("type-mismatch", Level.FULL)
-SHAPE_MISMATCH = _error("shape-mismatch", Level.FULL)
-WRONG_DECLARATION = _error("wrong-declaration", Level.FULL)
+INVALID_CALL = _error("invalid-call")
+TYPE_MISMATCH = _error("type-mismatch")
+SHAPE_MISMATCH = _error("shape-mismatch")
+WRONG_DECLARATION = _error("wrong-declaration")
 
 INVALID_FUNCTION = _error("invalid-function")
 RECURSIVE_FUNCTION = _error("recursive-function")
-INVALID_TRAINING = _error("invalid-training", Level.BEYOND)
+INVALID_TRAINING = _error("invalid-training")
 
 INVALID_TENSOR = _error("invalid-tensor")
 INVALID_SPARSE_TENSOR = _error("invalid-sparse-tensor")
-EXTERNAL_REFERENCE = _error("external-reference", onnx_code="external-data-entry-invalid")
-EXTERNAL_FILE = _error("external-file", onnx_code="external-data-out-of-range")
+EXTERNAL_REFERENCE = _error("external-reference")
+EXTERNAL_FILE = _error("external-file")
 
-INVALID_QUANTIZATION = _error("invalid-quantization", Level.BEYOND)
-INVALID_CONFIGURATION = _error("invalid-configuration", Level.BEYOND)
-UNKNOWN_CONFIGURATION = _error("unknown-configuration", Level.BEYOND)
-INVALID_SHARDING = _error("invalid-sharding", Level.BEYOND)
+INVALID_QUANTIZATION = _error("invalid-quantization")
+INVALID_CONFIGURATION = _error("invalid-configuration")
+UNKNOWN_CONFIGURATION = _error("unknown-configuration")
+INVALID_SHARDING = _error("invalid-sharding")
 
 DEAD_NODE = _warning("dead-node")
 UNUSED_INITIALIZER = _warning("unused-initializer")
@@ -105,7 +80,45 @@ UNUSED_INPUT = _warning("unused-input")
 NEWER_THAN_IR = _warning("newer-than-ir-version")
 NEWER_OPSET = _warning("newer-opset")
 LARGE_FILE = _warning("large-file")
-NO_SCHEMA = _warning("no-schema", onnx_code="operator-not-registered")
-INCOMPLETE_TYPE = _warning("incomplete-type", onnx_code="required-field-missing")
-UNCHECKED_DATA = _warning("unchecked-data", Level.PLAIN)
+NO_SCHEMA = _warning("no-schema")
+INCOMPLETE_TYPE = _warning("incomplete-type")
+UNCHECKED_DATA = _warning("unchecked-data")
+NON_FINITE_SCALE = _warning("non-finite-scale")
 TOLERATED = _warning("tolerated")
+
+# The cases that `as_onnx` tells from the rest of their code.
+EMPTY_FIELD = MISSING_FIELD.case()
+NO_IR_VERSION = INVALID_IR_VERSION.case()
+NEGATIVE_IR_VERSION = INVALID_IR_VERSION.case()
+FUTURE_IR_VERSION = INVALID_IR_VERSION.case()
+NEWER_ELEMENT_TYPE = NEWER_THAN_IR.case()
+INITIALIZER_IS_NO_INPUT = NEWER_THAN_IR.case()
+INVALID_MAP_KEY = INVALID_TYPE.case()
+NO_RANK = INCOMPLETE_TYPE.case()
+
+UNDEFINED_OUTPUT = UNDEFINED_VALUE.case()
+OUTPUT_OUT_OF_SCOPE = OUT_OF_SCOPE.case()
+UNDEFINED_FUNCTION_OUTPUT = UNDEFINED_VALUE.case()
+FUNCTION_OUTPUT_OUT_OF_SCOPE = OUT_OF_SCOPE.case()
+
+NEGATIVE_OPSET = INVALID_OPSET.case()
+OPSET_ZERO = INVALID_OPSET.case()
+IMPORTED_TWICE = INVALID_OPSET.case()
+FUNCTION_DIFFERS = INVALID_OPSET.case()
+FUNCTION_SUBGRAPH_DIFFERS = INVALID_OPSET.case()
+
+LONG_DOMAIN_NAME = TOLERATED.case()
+RUNTIME_OPERATOR = TOLERATED.case()
+FUTURE_OPERATOR = NO_SCHEMA.case()
+NEWER_CUSTOM_OPERATOR = UNKNOWN_OPERATOR.case()
+UNNAMED_VARIADIC = WRONG_ARITY.case()
+BLANK_ATTRIBUTE = INVALID_ATTRIBUTE.case()
+REFERENCE_OUTSIDE_FUNCTION = INVALID_REFERENCE.case()
+VALUE_BESIDE_NESTED_REFERENCE = TOLERATED.case()
+TOLERATED_SHAPES = TOLERATED.case()
+
+WRONG_AMOUNT_OF_DATA = INVALID_TENSOR.case()
+INVALID_LOCATION = EXTERNAL_REFERENCE.case()
+SURPLUS_LENGTH = EXTERNAL_REFERENCE.case()
+MISSING_FILE = EXTERNAL_FILE.case()
+IRREGULAR_FILE = EXTERNAL_FILE.case()

@@ -2,22 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from onnxkit._graph import describe_node
+from onnxkit._graph import Node, Place, Scope
 from onnxkit._proto import (
     ModelProto,
     NodeDeviceConfigurationProto,
-    NodeProto,
     ShardedDimProto,
     ShardingSpecProto,
 )
 from onnxkit._shapes import NOTHING, Dim, Value
 from onnxkit._validation import codes
-from onnxkit._validation.namespace import Namespace
-from onnxkit._validation.report import Report
-from onnxkit._wire import path_of, rows
+from onnxkit._validation.findings import Report
+from onnxkit._validation.inference import LookUp
+from onnxkit._validation.names import Namespace
+from onnxkit._wire import find_all, rows
 from onnxkit._wording import counted, quoted
 
 _MOST_FACTORS = 64
@@ -27,7 +27,7 @@ class _Values(NamedTuple):
     """The values as one node sees them. A node that has an error has no `look_up`."""
 
     scope: Namespace
-    look_up: Callable[[str], Value] | None
+    look_up: LookUp | None
 
     def find(self, name: str) -> Value:
         return NOTHING if self.look_up is None else self.look_up(name)
@@ -37,14 +37,29 @@ class _Values(NamedTuple):
         return self.scope.is_excused(name) or (self.look_up is None and self.scope.sees(name))
 
 
-class Devices:
+def check_devices(
+    model: ModelProto, scopes: Iterable[Namespace], values: Callable[[Scope], LookUp], report: Report
+) -> None:
+    devices = _Devices(model, report)
+    if not find_all(model, NodeDeviceConfigurationProto):
+        return
+    for scope in scopes:
+        for position, (configurations,) in enumerate(rows(scope.body.node, "device_configurations")):
+            if configurations is not None:
+                node = scope.node(position)
+                devices.check_node(
+                    node, _Values(scope, None if report.is_broken(node.place) else values(scope))
+                )
+
+
+class _Devices:
     """The configurations of a model, checked as they are read."""
 
     def __init__(self, model: ModelProto, report: Report) -> None:
         self._report = report
         self._counts: dict[str, int | None] = {}
         """The number of devices of each configuration, or None where that is at fault."""
-        for configuration in model.configuration:
+        for index, configuration in enumerate(model.configuration):
             name, count, names = configuration.name, configuration.num_devices, configuration.device
             fault = None
             if not name:
@@ -57,21 +72,12 @@ class Devices:
                 fault = f"has {counted(count, 'device')}, but {counted(len(names), 'device name')}"
             self._counts[name] = None if fault else count
             if fault:
-                report.add(
-                    codes.INVALID_CONFIGURATION, configuration, f"Configuration {quoted(name)} {fault}."
-                )
+                place = Place(None, "configuration", index)
+                report.add(codes.INVALID_CONFIGURATION, place, f"Configuration {quoted(name)} {fault}.")
 
-    def check_nodes(self, scope: Namespace, look_up: Callable[[str], Value], broken: Container[str]) -> None:
-        nodes = scope.body.node
-        for position, (configurations,) in enumerate(rows(nodes, "device_configurations")):
-            if configurations is not None:
-                node = nodes[position]
-                is_sound = path_of(node) not in broken
-                self._check_node(node, _Values(scope, look_up if is_sound else None))
-
-    def _check_node(self, node: NodeProto, values: _Values) -> None:
-        subject, seen = describe_node(node), set()
-        for configuration in node.device_configurations:
+    def check_node(self, node: Node, values: _Values) -> None:
+        subject, seen = str(node), set()
+        for configuration in node.proto.device_configurations:
             name = configuration.configuration_id
             # A configuration that has lost its name is probably the one that is meant.
             if name not in self._counts and "" not in self._counts:
@@ -79,20 +85,20 @@ class Devices:
                 message = (
                     f"{subject} uses the configuration {quoted(name)}, which the model does not have.{hint}"
                 )
-                self._report.add(codes.UNKNOWN_CONFIGURATION, node, message, group=name)
+                self._report.add(codes.UNKNOWN_CONFIGURATION, node.place, message, group=name)
             faults = list(self._faults(node, configuration, values))
             if name in seen:
                 faults.append(f"has the configuration {quoted(name)} more than once.")
             seen.add(name)
             for fault in faults:
-                self._report.add(codes.INVALID_SHARDING, node, f"{subject} {fault}")
+                self._report.add(codes.INVALID_SHARDING, node.place, f"{subject} {fault}")
 
     def _faults(
-        self, node: NodeProto, configuration: NodeDeviceConfigurationProto, values: _Values
+        self, node: Node, configuration: NodeDeviceConfigurationProto, values: _Values
     ) -> Iterator[str]:
         if configuration.pipeline_stage < 0:
             yield f"has the pipeline stage {configuration.pipeline_stage}, but stages count from 0."
-        own = dict.fromkeys(name for name in (*node.input, *node.output) if name)
+        own = dict.fromkeys(name for name in node.inputs + node.outputs if name)
         sharded = set()
         for spec in configuration.sharding_spec:
             name = spec.tensor_name

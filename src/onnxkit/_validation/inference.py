@@ -1,12 +1,17 @@
 """The faults that only the inference of types and shapes can find."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
+from onnxkit._graph import Place, Scope, canonical_domain
 from onnxkit._proto import ModelProto
-from onnxkit._shapes import Fault, FaultKind, TypedScope, analyze
+from onnxkit._shapes import NOTHING, FaultKind, PlacedFault, Value, analyze
 from onnxkit._validation import codes
-from onnxkit._validation.context import Context
-from onnxkit._validation.report import Report
+from onnxkit._validation.findings import Context, Report
+from onnxkit._validation.names import Namespace
+from onnxkit._validation.requirements import check_attribute_values, check_input_values
+
+LookUp: TypeAlias = Callable[[str], Value]
 
 # Missing imports and recursion are left out: the walk has found them.
 _KINDS: Mapping[FaultKind, codes.Kind] = {
@@ -14,33 +19,57 @@ _KINDS: Mapping[FaultKind, codes.Kind] = {
     "shape": codes.SHAPE_MISMATCH,
     "declared": codes.WRONG_DECLARATION,
     "signature": codes.INVALID_CALL,
-    "tolerated": codes.TOLERATED.at(codes.Level.FULL),
+    "tolerated": codes.TOLERATED_SHAPES,
 }
 
 
-def check_inference(model: ModelProto, broken: Collection[str], context: Context) -> dict[str, TypedScope]:
-    """Return the values of each scope by its path. Nothing is concluded from the `broken` parts."""
-    analysis = analyze(model, model_path=context.options.data_path, skip=broken)
-    for fault in _without_consequences(analysis.faults, model, broken, context):
-        report_fault(fault, context.report)
-    return {scope.path: scope for scope in analysis.graph.walk()}
+def check_inference(
+    model: ModelProto, scopes: Sequence[Namespace], context: Context
+) -> Callable[[Scope], LookUp]:
+    """Return the way to the values of each scope. Nothing is concluded from the broken parts."""
+    report = context.report
+    skipped = [*report.broken, *_without_version(model, scopes, report)]
+    analysis = analyze(model, model_path=context.data_path, skip=skipped)
+    for fault in _without_consequences(analysis.faults, model, skipped, context):
+        report_fault(fault, report)
+
+    calls = {id(scope.body): scope.calls for scope in scopes}
+    for typed in analysis.graph.walk(dead=False):
+        if typed.arguments:  # Only now is it known what the references to attributes stand for.
+            check_attribute_values(typed, calls.get(id(typed.body), ()), report)
+        check_input_values(typed, calls.get(id(typed.body), ()), report)
+    look_ups: dict[int, LookUp] = {id(typed.body): typed.__getitem__ for typed in analysis.graph.walk()}
+    return lambda scope: look_ups.get(id(scope.body), lambda name: NOTHING)
 
 
-def report_fault(fault: Fault, report: Report) -> None:
+def report_fault(fault: PlacedFault, report: Report) -> None:
     if kind := _KINDS.get(fault.kind):
-        report.add(kind, fault.path, f"{fault.message}.")
+        report.add(kind, fault.place, f"{fault.message}.")
+
+
+def _without_version(model: ModelProto, scopes: Sequence[Namespace], report: Report) -> Iterator[Place]:
+    """The nodes whose import is at fault, so that their operators are not known."""
+    faulty: dict[Scope | None, set[str]] = {}
+    for place in report.broken:
+        if place.field == "opset_import" and place.index is not None:
+            importer = place.scope.function if place.scope else None
+            domain = (importer or model).opset_import[place.index].domain
+            faulty.setdefault(place.scope, set()).add(canonical_domain(domain))
+    for scope in scopes:
+        if domains := faulty.get(scope.top if scope.function else None):
+            yield from (node.place for node in scope.nodes() if node.domain in domains)
 
 
 def _without_consequences(
-    faults: list[Fault], model: ModelProto, broken: Collection[str], context: Context
-) -> list[Fault]:
+    faults: list[PlacedFault], model: ModelProto, skipped: Collection[Place], context: Context
+) -> list[PlacedFault]:
     """A value that contradicts its declaration may be the one at fault, and then so are its readers.
 
     That is taken to be the case when believing the declarations removes faults and adds none.
     """
     if len(faults) < 2 or all(fault.kind != "declared" for fault in faults):
         return faults
-    believing = analyze(model, model_path=context.options.data_path, as_onnx=True, skip=broken)
+    believing = analyze(model, model_path=context.data_path, as_onnx=True, skip=skipped)
     left = {(fault.path, fault.kind) for fault in believing.faults}
     kept = [fault for fault in faults if (fault.path, fault.kind) in left]
     explains = left == {(fault.path, fault.kind) for fault in kept}

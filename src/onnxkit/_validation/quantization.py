@@ -1,58 +1,97 @@
-"""Rules for the annotations that tie a tensor to its scale and zero point."""
+"""Rules for scales, and for the annotations that tie a tensor to its scale and zero point."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterator
 
-from onnxkit._proto import GraphProto, TensorAnnotation
+from onnxkit._graph import Node, Place, values_of
+from onnxkit._proto import GraphProto, TensorAnnotation, TensorProto
 from onnxkit._shapes import NOTHING, Shape, Value
-from onnxkit._tensors import DTYPES, ElementType
+from onnxkit._storage import read_array
+from onnxkit._tensors import DTYPES, ElementType, np
 from onnxkit._validation import codes
-from onnxkit._validation.namespace import Namespace
-from onnxkit._validation.report import Report
-from onnxkit._wire import rows
-from onnxkit._wording import quoted
+from onnxkit._validation.findings import Context, Report
+from onnxkit._validation.inference import LookUp
+from onnxkit._validation.names import Namespace
+from onnxkit._validation.requirements import nodes_where
+from onnxkit._wording import printable, quoted
+from onnxkit.errors import OnnxkitError
 
 _SCALE, _ZERO_POINT = "SCALE_TENSOR", "ZERO_POINT_TENSOR"
 _ROLES = {_SCALE: "scale", _ZERO_POINT: "zero point"}
 
-# onnxruntime's operators that lay out a weight and its parameters in ways of their own.
-_PACKING = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE", "DynamicQuantizeLSTM")
+# The operators whose scales are those of a quantization, unlike those of Resize and the norms.
+_QUANTIZED = re.compile(r"^Q[A-Z]|[Qq]uantize|Integer|NBits")
+# onnxruntime's operators that lay out and type a weight and its parameters in ways of their own.
+_PACKING = re.compile(r"NBits|Bnb4|BlockQuantized|QMoE|DynamicQuantizeLSTM")
 
 
-def check_annotations(
-    graph: GraphProto, scope: Namespace, look_up: Callable[[str], Value], report: Report
-) -> None:
-    def without_shape(name: str) -> Value:
-        return look_up(name)._replace(dims=None)
+def check_scales(scope: Namespace, context: Context) -> None:
+    """Calibrating on a mask leaves an infinite scale, which turns every value into zero or NaN."""
+    seen = set()
+    for subject, place, name in _scales(scope):
+        if name not in seen and (stored := scope.constant(name)) is not None:
+            seen.add(name)
+            if (number := _first_non_finite(values_of(stored), context)) is not None:
+                message = f"{subject} has the scale {quoted(name)}, which holds {number}."
+                context.report.add(codes.NON_FINITE_SCALE, place, message)
 
+
+def _scales(scope: Namespace) -> Iterator[tuple[Node | str, Place, str]]:
+    for node in nodes_where(scope, scope.calls, lambda op_type: _QUANTIZED.search(printable(op_type))):
+        for name, parameter in zip(node.inputs, node.schema.inputs if node.schema else (), strict=False):
+            if "scale" in parameter.name.lower():
+                yield node, node.place, name
+    annotations = scope.body.quantization_annotation if isinstance(scope.body, GraphProto) else []
+    for index, annotation in enumerate(annotations):
+        for entry in annotation.quant_parameter_tensor_names:
+            if entry.key == _SCALE:
+                yield _title(annotation), scope.place("quantization_annotation", index), entry.value
+
+
+def _first_non_finite(tensor: TensorProto, context: Context) -> float | None:
+    is_float = tensor.data_type in DTYPES and DTYPES[tensor.data_type].kind == "float"
+    if not is_float or (tensor.data_location == TensorProto.EXTERNAL and context.data_path is None):
+        return None
+    try:
+        numbers = read_array(tensor, model_path=context.data_path)
+    except (OnnxkitError, OSError):
+        return None  # The rules for tensors have reported it.
+    finite = np.isfinite(numbers)
+    return None if finite.all() else float(numbers.flat[finite.argmin()])
+
+
+def check_annotations(graph: GraphProto, scope: Namespace, look_up: LookUp, report: Report) -> None:
+    if not graph.quantization_annotation:
+        return
+    packing = nodes_where(scope, scope.calls, lambda op_type: _PACKING.search(printable(op_type)))
+    packed = {name for node in packing for name in node.inputs}
     annotated: set[str] = set()
-    packed = _packed_values(graph) if graph.quantization_annotation else set()
-    for annotation in graph.quantization_annotation:
-        rule = _Annotation(
-            annotation, scope, without_shape if annotation.tensor_name in packed else look_up, report
-        )
+    for index, annotation in enumerate(graph.quantization_annotation):
+        place = scope.place("quantization_annotation", index)
+        values = (lambda name: NOTHING) if annotation.tensor_name in packed else look_up
+        rule = _Annotation(annotation, place, scope, values, report)
         if annotation.tensor_name in annotated:
             rule.add("is not the first of that tensor.")
         annotated.add(annotation.tensor_name)
         rule.check()
 
 
-def _packed_values(graph: GraphProto) -> set[str]:
-    nodes = rows(graph.node, "op_type", "input")
-    return {name for op_type, inputs in nodes if op_type in _PACKING for name in inputs}
+def _title(annotation: TensorAnnotation) -> str:
+    return f"The quantization annotation of {quoted(annotation.tensor_name)}"
 
 
 class _Annotation:
     def __init__(
-        self, annotation: TensorAnnotation, scope: Namespace, look_up: Callable[[str], Value], report: Report
+        self, annotation: TensorAnnotation, place: Place, scope: Namespace, look_up: LookUp, report: Report
     ) -> None:
         self.annotation = annotation
+        self.place = place
         self.scope = scope
         self.look_up = look_up
         self.report = report
 
     def add(self, fault: str, kind: codes.Kind = codes.INVALID_QUANTIZATION) -> None:
-        subject = f"The quantization annotation of {quoted(self.annotation.tensor_name)}"
-        self.report.add(kind, self.annotation, f"{subject} {fault}")
+        self.report.add(kind, self.place, f"{_title(self.annotation)} {fault}")
 
     def check(self) -> None:
         self._find(self.annotation.tensor_name, "names a tensor that nothing defines.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
+from onnxkit._graph import Place
 from onnxkit._reports.diff import Diff, TensorChange, diff_and_matchings
 from onnxkit._reports.diff.matching import Matching
 from onnxkit._reports.sources import Source, open_source
@@ -17,9 +18,20 @@ _NODE_PATH = re.compile(r"(.*)\.node\[(\d+)\]")
 
 
 def mark_findings(scene: Scene) -> None:
-    for finding in check_loaded(*scene.opened):
-        items = _items_at(scene, finding.path)
-        _note(scene.findings, finding.severity, finding.code, finding.message, items)
+    for kind, place, message in check_loaded(*scene.opened):
+        _note(scene.findings, kind.severity, kind.code, message, _items_around(scene, place))
+
+
+def _items_around(scene: Scene, place: Place) -> list[Item]:
+    """The innermost item around a place. A node of a function has one for each way it is called."""
+    for scope, field, index, _ in place.outward():
+        if (path := str(Place(scope, field, index))) in scene.places:
+            return [scene.places[path]]
+        if scope and field == "node" and index is not None and scope.path in scene.levels:
+            return [level.nodes[index] for level in scene.levels[scope.path]]
+        if scope and scope.path in scene.places:
+            return [scene.places[scope.path]]
+    return []
 
 
 def _items_at(scene: Scene, path: str) -> list[Item]:
