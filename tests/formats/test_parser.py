@@ -5,8 +5,8 @@ import onnx
 import pytest
 from support.texts import EVERY_CONSTRUCT, mutations
 
-from onnxkit import parser, printer
-from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE_TOKEN
+from onnxkit import GraphProto, parser, printer
+from onnxkit._formats.syntax import parse_graphs
 from onnxkit._formats.syntax.tokens import Tokens
 
 LONG = ", ".join(["1"] * 600)
@@ -128,15 +128,10 @@ def test_damaged_text_is_parsed_or_refused_with_a_position():
     assert accepted > 100
 
 
-def test_a_node_on_one_line_means_the_same_as_its_parts(monkeypatch):
-    without_plain_nodes = re.compile(
-        Tokens.TOKEN.pattern.replace(PLAIN_NODE_TOKEN, "(?!)"), Tokens.TOKEN.flags
-    )
-    assert without_plain_nodes != Tokens.TOKEN
-
-    def outcome(text):
+def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
+    def outcome(tokens, text):
         try:
-            return parser.parse_graph(text).SerializeToString()
+            return parse_graphs._parse_all(tokens(text), GraphProto).SerializeToString()
         except parser.ParseError:
             return None
 
@@ -146,13 +141,13 @@ def test_a_node_on_one_line_means_the_same_as_its_parts(monkeypatch):
         [""] w = Op<k = @r>(y)
         [d] v = Loop <body = g (x) => (y) { [e] y = Relu (x) }> (w)
     """
+    body += 'a, , "é" = x.Op ("$", , c,)  = Op()\n# $ ) y = Op (x)\n y = Op (x) # <\n <k = 1> "\\"" = Op ()'
+    assert len(list(parse_graphs._with_runs(f"g () => () {{{body}}}").runs)) == 4
     valid = 0
     for damaged in [body, *mutations(body, 1500)]:
         text = f"g (x) => (y) {{{damaged}}}"
-        with monkeypatch.context() as patch:
-            patch.setattr(Tokens, "TOKEN", without_plain_nodes)
-            expected = outcome(text)
-        assert outcome(text) == expected, text
+        expected = outcome(Tokens, text)
+        assert outcome(parse_graphs._with_runs, text) == expected, text
         valid += expected is not None
     assert valid > 100
 

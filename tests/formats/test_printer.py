@@ -98,10 +98,22 @@ def fields_below(message):
                 yield from fields_below(child)
 
 
+SPELLED = {
+    "ModelProto": "ir_version opset_import producer_name domain model_version doc_string metadata_props",
+    "FunctionProto": "name domain overload input output attribute node opset_import value_info doc_string",
+    "GraphProto": "name node input output initializer value_info",
+    "NodeProto": "name input output op_type domain overload",
+    "AttributeProto": "name ref_attr_name f i s floats ints strings",
+    "TensorProto": "name dims float_data int32_data string_data uint64_data external_data",
+    "TensorShapeProto.Dimension": "dim_value dim_param",
+}
+
+
 def test_no_field_is_left_out_in_silence():
     """Change each field of each message in a model: the text must change too, or be refused."""
     original = parser.parse_model(EVERY_CONSTRUCT)
     text = printer.to_text(original)
+    printed = set()
     for index in range(len(list(fields_below(original)))):
         model = original.replace()
         message, field = list(fields_below(model))[index]
@@ -109,8 +121,10 @@ def test_no_field_is_left_out_in_silence():
             continue
         try:
             assert printer.to_text(model) != text, field.full_name
+            printed.add(field.full_name.removeprefix("onnx."))
         except (EncodeError, InferenceError):
             continue
+    assert printed >= {f"{owner}.{name}" for owner, names in SPELLED.items() for name in names.split()}
 
 
 def change(message, field):

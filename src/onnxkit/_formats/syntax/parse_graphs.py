@@ -1,10 +1,11 @@
 """Parses attributes, nodes, graphs, functions and models, by recursive descent."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from onnxkit._formats.source import TOO_DEEP, decode_text, near_miss, pointing_at
+from onnxkit._formats.syntax._lines import cut_plain_nodes
 from onnxkit._formats.syntax.parse_values import (
     parse_dotted_name,
     parse_entries,
@@ -12,8 +13,15 @@ from onnxkit._formats.syntax.parse_values import (
     parse_type,
     parse_value_info,
 )
-from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE, split_names
-from onnxkit._formats.syntax.tokens import Tokens, is_integer, is_long_list, is_name, is_number, is_string
+from onnxkit._formats.syntax.tokens import (
+    RUN,
+    Tokens,
+    is_integer,
+    is_long_list,
+    is_name,
+    is_number,
+    is_string,
+)
 from onnxkit._formats.syntax.vocabulary import (
     ATTRIBUTE_KINDS,
     FORMAT_NAME,
@@ -32,7 +40,7 @@ from onnxkit._proto import (
     TypeProto,
     ValueInfoProto,
 )
-from onnxkit._wire import Message, RepeatedMessages
+from onnxkit._wire import Message, RepeatedMessages, decode
 from onnxkit.errors import EncodeError, ParseError
 
 _M = TypeVar("_M", bound=Message)
@@ -51,7 +59,29 @@ def parse(text: str, message_class: type[_M]) -> _M:
     if not isinstance(text, str):
         raise TypeError(f"Expected the text as a str, found {type(text).__name__}.")
     _refuse_surrogates(text)
-    tokens = Tokens(text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    with suppress(ParseError):
+        return _parse_all(_with_runs(text), message_class)
+    # Only the whole text can say where a fault is.
+    return _parse_all(Tokens(text), message_class)
+
+
+def _with_runs(text: str) -> Tokens:
+    """Most nodes are plain, and compiled code reads those ahead."""
+    rest, runs = cut_plain_nodes(text, RUN, _encode_attributes)
+    tokens = Tokens(rest)
+    tokens.runs = iter(runs)
+    return tokens
+
+
+def _encode_attributes(spelling: bytes) -> bytes:
+    tokens, node = Tokens(spelling.decode()), NodeProto()
+    _parse_attributes(tokens, node)
+    tokens.expect_end()
+    return node.SerializeToString()
+
+
+def _parse_all(tokens: Tokens, message_class: type[_M]) -> _M:
     message = message_class()
     try:
         _PARSERS[message_class](tokens, message)
@@ -151,45 +181,19 @@ def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
 
 
 def _parse_body(tokens: Tokens, nodes: RepeatedMessages[NodeProto]) -> None:
-    known_attributes: dict[str, NodeProto] = {}
     tokens.expect("{")
     while not tokens.accept("}"):
-        if not (is_name(tokens.next) or tokens.next[:1] in ("[", ",") or tokens.next == "="):
+        if tokens.next == RUN and (run := next(tokens.runs, None)):
+            nodes.extend(decode(GraphProto, run).node)
+            tokens.take()
+        elif is_name(tokens.next) or tokens.next in ("[", ",", "="):
+            _parse_node(tokens, nodes.add())
+        else:
             raise tokens.unexpected('a node or "}"')
-        _parse_node(tokens, nodes.add(), known_attributes)
 
 
-def _parse_node(
-    tokens: Tokens, node: NodeProto, known_attributes: dict[str, NodeProto] | None = None
-) -> None:
+def _parse_node(tokens: Tokens, node: NodeProto) -> None:
     """`[name] outputs = domain.Op:overload <attributes> (inputs)`. The attributes may also come last."""
-    if parts := PLAIN_NODE.fullmatch(tokens.next):
-        _parse_plain_call(tokens, node, parts, {} if known_attributes is None else known_attributes)
-    else:
-        _parse_call(tokens, node)
-    if tokens.next == "<":
-        _parse_attributes(tokens, node)
-
-
-def _parse_plain_call(
-    tokens: Tokens, node: NodeProto, parts: re.Match[str], known_attributes: dict[str, NodeProto]
-) -> None:
-    """Many nodes have the same attributes, so those of each spelling are parsed once."""
-    name, outputs, domain, op_type, attributes, inputs = parts.groups()
-    if attributes:
-        if attributes not in known_attributes:
-            try:
-                _parse_attributes(Tokens(attributes), known_attributes.setdefault(attributes, NodeProto()))
-            except ParseError:  # Again, for the error's place in the whole text.
-                _parse_attributes(tokens.inside(*parts.span("attributes")), node)
-        node.CopyFrom(known_attributes[attributes])
-    node.name, node.domain, node.op_type = name.strip('"'), domain or "", op_type
-    node.output.extend(split_names(outputs))
-    node.input.extend(split_names(inputs))
-    tokens.take()
-
-
-def _parse_call(tokens: Tokens, node: NodeProto) -> None:
     if tokens.accept("["):
         node.name = "" if tokens.next == "]" else tokens.name()
         tokens.expect("]")
@@ -205,6 +209,8 @@ def _parse_call(tokens: Tokens, node: NodeProto) -> None:
     node.input.extend(tokens.names())
     if not tokens.accept(")"):
         raise tokens.unexpected('"," or ")"')
+    if tokens.next == "<":
+        _parse_attributes(tokens, node)
 
 
 def _parse_attributes(tokens: Tokens, node: NodeProto) -> None:

@@ -1,11 +1,13 @@
 """Prints attributes, nodes, graphs, functions and models."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from onnxkit._formats.losses import Unspellable
+from onnxkit._formats.syntax._lines import join_nodes
 from onnxkit._formats.syntax.gaps import refuse_gaps
 from onnxkit._formats.syntax.print_values import (
+    RESERVED_WORDS,
     print_dotted_name,
     print_entries,
     print_float,
@@ -17,11 +19,10 @@ from onnxkit._formats.syntax.print_values import (
 )
 from onnxkit._formats.syntax.vocabulary import ATTRIBUTE_KINDS, FORMAT_NAME, FUNCTION_HEADER, MODEL_HEADER
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, describe_class
-from onnxkit._wire import RepeatedMessages, present_fields, rows
+from onnxkit._wire import RepeatedMessages, first_alike, present_fields, rows
 from onnxkit.errors import EncodeError
 
 _STEP = "   "
-_CALL_FIELDS = ("name", "output", "domain", "op_type", "overload", "input")
 _KINDS_BY_CODE = {kind.code: kind for kind in ATTRIBUTE_KINDS.values()}
 _KINDS_BY_FIELD = {kind.field: kind for kind in ATTRIBUTE_KINDS.values()}
 
@@ -54,7 +55,7 @@ def to_text(
         return "".join(parts + [f"\n{_print_function(function)}" for function in proto.functions])
     if isinstance(proto, FunctionProto):
         return _print_function(proto)
-    return (_print_graph(proto, "") if isinstance(proto, GraphProto) else _print_node(proto)) + "\n"
+    return _print_graph(proto, "") + "\n" if isinstance(proto, GraphProto) else _print_node(proto, "")
 
 
 def _print_header(owner: ModelProto | FunctionProto, keys: tuple[str, ...]) -> str:
@@ -109,8 +110,7 @@ def _print_definition(
     for index, declaration in enumerate(declarations):
         parts += (f",\n{inner} " if index else f"\n{inner}<", declaration)
     parts.append(f">\n{indent}{{\n" if declarations else " {\n")
-    parts += _print_nodes(nodes, inner)
-    parts.append(f"{indent}}}")
+    parts += (_print_nodes(nodes, inner), f"{indent}}}")
     return "".join(parts)
 
 
@@ -118,50 +118,38 @@ def _print_names(names: Iterable[str]) -> str:
     return ", ".join(map(print_name, names))
 
 
-def _print_nodes(nodes: RepeatedMessages[NodeProto], indent: str) -> Iterator[str]:
-    printed: dict[Hashable, str] = {None: ""}  # Many nodes have the same attributes.
-    for index, (key, *fields) in enumerate(rows(nodes, "attribute", *_CALL_FIELDS)):
-        if key not in printed:
-            printed[key] = _print_attributes(nodes[index], indent)
-        try:
-            yield f"{indent}{_print_call(printed[key], *fields)}\n"
-        except Unspellable as value:
-            raise value.at(FORMAT_NAME, nodes[index]) from None
-
-
-def _print_node(node: NodeProto) -> str:
+def _print_nodes(nodes: RepeatedMessages[NodeProto], indent: str) -> str:
+    """Many nodes make the same call, and the text of each call is made once."""
+    firsts = first_alike(nodes, "op_type", "domain", "overload", "attribute")
+    calls = {first: _print_call(nodes[first], indent) for first in dict.fromkeys(firsts)}
+    names = rows(nodes, "name", "output", "input")
     try:
-        return _print_call(_print_attributes(node, ""), *(getattr(node, name) for name in _CALL_FIELDS))
+        return join_nodes(names, map(calls.__getitem__, firsts), indent, RESERVED_WORDS, print_string)
+    except Unspellable:
+        return "".join(_print_node(node, indent) for node in nodes)  # for an error that names the node
+
+
+def _print_node(node: NodeProto, indent: str) -> str:
+    names = (node.name, tuple(node.output), tuple(node.input))
+    try:
+        return join_nodes([names], [_print_call(node, indent)], indent, RESERVED_WORDS, print_string)
     except Unspellable as value:
         raise value.at(FORMAT_NAME, node) from None
 
 
-def _print_call(
-    attributes: str,
-    name: str,
-    outputs: Iterable[str],
-    domain: str,
-    op_type: str,
-    overload: str,
-    inputs: Iterable[str],
-) -> str:
-    label = f"[{print_name(name)}] " if name else ""
-    operator = print_name(op_type)
-    if domain:
-        operator = f"{print_dotted_name(domain)}.{operator}"
-    if overload:
-        operator = f"{operator}:{print_name(overload)}"
-    call, arguments = f"{label}{_print_names(outputs)} = {operator}", f"({_print_names(inputs)})"
+def _print_call(node: NodeProto, indent: str) -> tuple[str, str]:
+    """The text between a node's outputs and its inputs, and that after them."""
+    try:
+        domain = f"{print_dotted_name(node.domain)}." if node.domain else ""
+        overload = f":{print_name(node.overload)}" if node.overload else ""
+        call = f" = {domain}{print_name(node.op_type)}{overload}"
+    except Unspellable as value:
+        raise value.at(FORMAT_NAME, node) from None
+    attributes = ", ".join([_print_attribute(attribute, indent) for attribute in node.attribute])
     if not attributes:
-        return f"{call} {arguments}"
+        return f"{call} (", ")\n"
     # After a subgraph's many lines, the inputs would be hard to find.
-    return (
-        f"{call} {arguments} <{attributes}>" if "\n" in attributes else f"{call} <{attributes}> {arguments}"
-    )
-
-
-def _print_attributes(node: NodeProto, indent: str) -> str:
-    return ", ".join([_print_attribute(attribute, indent) for attribute in node.attribute])
+    return (f"{call} (", f") <{attributes}>\n") if "\n" in attributes else (f"{call} <{attributes}> (", ")\n")
 
 
 def _print_attribute(attribute: AttributeProto, indent: str) -> str:

@@ -15,7 +15,7 @@ from onnxkit._wire import present_fields, view_bytes, view_numbers
 from onnxkit.errors import InferenceError
 
 _ELEMENT_WORDS = {code: word for word, code in ELEMENT_TYPES.items()}
-_RESERVED = TYPE_WORDS | FLOAT_WORDS
+RESERVED_WORDS = TYPE_WORDS | FLOAT_WORDS
 _DATA_PLACES = frozenset({*DATA_FIELDS, "external_data"})
 _FIELD_TYPECODES = {
     "float_data": "f",
@@ -30,7 +30,7 @@ _PIECE = 1 << 15
 
 
 def print_name(name: str | bytes) -> str:
-    if isinstance(name, str) and name.isidentifier() and name.isascii() and name not in _RESERVED:
+    if isinstance(name, str) and name.isidentifier() and name.isascii() and name not in RESERVED_WORDS:
         return name
     return print_string(name)
 

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from onnxkit._formats.cursor import Cursor, token_pattern
 from onnxkit._formats.floats import read_float32
 from onnxkit._formats.source import KIND_NAMES, TOO_DEEP
-from onnxkit._formats.syntax.plain_nodes import PLAIN_NODE_TOKEN
 from onnxkit._formats.syntax.vocabulary import FLOAT_WORDS
 from onnxkit._wire import MAX_DEPTH
+
+RUN = "$"
+"""Stands in the text for nodes that were read ahead."""
 
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NAME_STARTS = frozenset(string.ascii_letters + "_")
@@ -49,8 +51,7 @@ class Tokens(Cursor):
     TOKEN = token_pattern(
         rf"""
           [A-Za-z_] \w*+
-        | [(),\]]
-        | {PLAIN_NODE_TOKEN}
+        | [(),\[\]]
         | {STRING}
         | -? \d++ \.? \d*+ (?: [eE] [-+]? \d++ )?
         | - [A-Za-z] \w*+                                     # -inf
@@ -62,6 +63,8 @@ class Tokens(Cursor):
     )
 
     _depth = 0
+    runs: Iterator[bytes] = iter(())
+    """The encoded nodes that each `RUN` stands for."""
 
     def name(self, what: str = "a name") -> str:
         """Read a word, or any name in quotes."""
@@ -111,7 +114,7 @@ class Tokens(Cursor):
         return value
 
     def inside(self, start: int, end: int) -> "Tokens":
-        """The single tokens in a part of the long list or plain node that is next. Slow: for errors."""
+        """The single tokens in a part of the long list that is next. Slow: for errors."""
         offset = self._offset()
         return Tokens(self._text, (offset + start, offset + end))
 
