@@ -7,8 +7,6 @@ import pytest
 from support.stored import (
     as_bytes,
     contents,
-    held,
-    hub_cache,
     listing,
     model_of,
     references,
@@ -137,15 +135,6 @@ def test_the_output_may_not_be_a_data_file_of_the_source(tmp_path, cli, source):
     before = contents(tmp_path)
     assert cli("convert", tmp_path / source, "-o", tmp_path / "data", "--inline").exit_code == 1
     assert contents(tmp_path) == before
-
-
-@pytest.mark.parametrize("name", ["model.onnx", "other.onnx"])
-def test_converting_inside_the_hub_cache(tmp_path, name):
-    path = hub_cache(tmp_path)
-    blobs = contents(tmp_path / "blobs")
-    onnxkit.convert(path, path.with_name(name))
-    assert stored(path.with_name(name)) == held(onnxkit.load(path)) == as_bytes(weights())
-    assert contents(tmp_path / "blobs") == blobs
 
 
 @pytest.mark.parametrize("suffix", ["json", "TEXTPROTO", "onnxtxt"])

@@ -10,7 +10,6 @@ from support.stored import (
     as_bytes,
     contents,
     held,
-    hub_cache,
     listing,
     model_of,
     references,
@@ -228,25 +227,6 @@ def test_a_bad_entry_leaves_the_model_as_it_was(tmp_path, key, value, words):
     with pytest.raises(ExternalDataError, match=words):
         onnxkit.load_external_data_for_model(model, tmp_path)
     assert model == before
-
-
-def test_the_hub_cache_is_read_by_path_and_by_folder(tmp_path):
-    path = hub_cache(tmp_path)
-    assert held(onnxkit.load(path, mmap=True)) == as_bytes(weights())
-    model = onnxkit.load(path, load_external_data=False)
-    onnxkit.load_external_data_for_model(model, path.parent)
-    assert held(model) == as_bytes(weights())
-
-
-@pytest.mark.parametrize("loaded", [False, True])
-def test_a_save_never_writes_into_the_hub_cache(tmp_path, loaded):
-    path = hub_cache(tmp_path)
-    blobs = contents(tmp_path / "blobs")
-    model = onnxkit.load(path, load_external_data=loaded, mmap=True)
-    model.doc_string = "changed"
-    onnxkit.save(model, path, save_as_external_data=loaded, location="model.onnx_data")
-    assert contents(tmp_path / "blobs") == blobs
-    assert stored(path) == as_bytes(weights())
 
 
 def test_a_tensor_that_is_named_like_another_file_leaves_it_alone(tmp_path):

@@ -6,33 +6,15 @@ import os
 import signal
 
 import pytest
-from support.stored import as_bytes, contents, held, listing, run_python, saved, stored, weights
+from support.stored import as_bytes, break_steps, contents, held, listing, run_python, saved, stored, weights
 
 import onnxkit
 
 # The sizes differ, so that the old model on the new data is wrong, and the reverse too.
 OLD, NEW = weights(0, [2048, 300, 5000]), weights(1, [5000, 2048, 300_000])
 LAYOUTS = {"inline": {}, "one file": {"location": "data"}, "many files": {"all_tensors_to_one_file": False}}
-STEPS = ("replace", "link", "fsync")
 
 every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-
-
-def break_steps(patch, fails, error):
-    """Raise `error` in place of each step of a save whose number `fails`."""
-    numbers = itertools.count()
-
-    def breakable(function):
-        def call(*arguments, **options):
-            if fails(next(numbers)):
-                raise error
-            return function(*arguments, **options)
-
-        return call
-
-    for name in STEPS:
-        patch.setattr(os, name, breakable(getattr(os, name)))
-    return numbers
 
 
 @every_layout
@@ -83,7 +65,7 @@ def test_a_kill_at_any_step(tmp_path, layout):
         onnxkit.save(onnxkit.load(path, load_external_data=False), path)
         assert held(onnxkit.load(path)) == survivor
         if step % 2:
-            saved(path, NEW, **layout)
+            saved(path, weights(2, [300_000, 300, 5000]), **layout)
             assert listing(folder) == names
         elif layout:
             onnxkit.convert(path, path)

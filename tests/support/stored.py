@@ -1,5 +1,7 @@
 """Small models with weights, and ways to look at their files."""
 
+import hashlib
+import itertools
 import os
 import subprocess
 import sys
@@ -9,7 +11,7 @@ import numpy as np
 import onnx
 
 import onnxkit
-from onnxkit import helper, numpy_helper
+from onnxkit import external_data_helper, helper, numpy_helper
 
 
 def weights(seed=0, sizes=(2048, 300, 5000)):
@@ -60,16 +62,65 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def hub_cache(root):
-    """A model and its data as links into a folder of blobs. Returns the model's link."""
-    blobs, snapshot = root / "blobs", root / "snapshots" / "main"
-    blobs.mkdir()
+def hub_cache(root, shared=("model.onnx", "model.onnx_data"), repository="models--a--b"):
+    """A model and its data as `huggingface_hub` files a download. Returns the model's link.
+
+    The `shared` files go on from the repository's blobs to the store of the whole cache.
+    """
+    from huggingface_hub import file_download
+
+    blobs, snapshot = root / repository / "blobs", root / repository / "snapshots" / ("0" * 40) / "onnx"
+    blobs.mkdir(parents=True)
     snapshot.mkdir(parents=True)
     saved(snapshot / "model.onnx", location="model.onnx_data")
-    for name, blob in [("model.onnx", "1a2b"), ("model.onnx_data", "3c4d")]:
-        (snapshot / name).rename(blobs / blob)
-        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    for file in list(snapshot.iterdir()):
+        data = file.read_bytes()
+        blob = file.rename(blobs / hashlib.sha1(data).hexdigest())
+        if file.name in shared:
+            assert file_download.publish_blob_to_shared_store(
+                blob_path=str(blob),
+                xet_hash=hashlib.sha256(data).hexdigest(),
+                cache_dir=root,
+                expected_size=len(data),
+            )
+        file_download._create_symlink(str(blob), str(file))
     return snapshot / "model.onnx"
+
+
+def pointing_into(path, location, arrays, offsets):
+    """Write a model whose weights are at the offsets of a file that it does not write."""
+    model = model_of(arrays)
+    for tensor, offset in zip(model.graph.initializer, offsets, strict=True):
+        external_data_helper.set_external_data(tensor, location, offset, len(tensor.raw_data))
+        tensor.ClearField("raw_data")
+    format = onnxkit.serialization.registry.get_format_from_file_extension(path.suffix) or "protobuf"
+    path.write_bytes(onnxkit.serialization.registry.get(format).serialize_proto(model))
+    return path
+
+
+def backed_by_safetensors(path, arrays):
+    """A model whose weights are in `model.safetensors`, which it fills but for the header."""
+    archive = path.with_name("model.safetensors")
+    onnxkit.export_weights(model_of(arrays), archive)
+    offsets = [archive.read_bytes().index(array.tobytes()) for array in arrays.values()]
+    return pointing_into(path, archive.name, arrays, offsets)
+
+
+def break_steps(patch, fails, error):
+    """Raise `error` in place of each step of a save whose number `fails`."""
+    numbers = itertools.count()
+
+    def breakable(function):
+        def call(*arguments, **options):
+            if fails(next(numbers)):
+                raise error
+            return function(*arguments, **options)
+
+        return call
+
+    for name in ("replace", "link", "fsync"):
+        patch.setattr(os, name, breakable(getattr(os, name)))
+    return numbers
 
 
 def run_python(code, *arguments, **options):

@@ -16,7 +16,7 @@ from onnxkit._storage import system
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.external import DataFolder, Extent, extents_by_entry
 from onnxkit._storage.files import BINARY, TEXT_FORMATS, choose_format, link_chain, parse, read_file
-from onnxkit._storage.plan import DRAFT_MARK
+from onnxkit._storage.plan import BACKUP_SUFFIX, DRAFT_MARK
 from onnxkit._storage.references import default_location, external_tensors, read_entries
 from onnxkit.errors import DecodeError
 
@@ -90,7 +90,15 @@ class Site:
             return False
         if self.is_named_after_model(path):
             return not _is_something_else(path, self.old.get(path, []))
-        return _fills(self.old.get(path, []), path)
+        return _fills(self.old.get(path, []), path) or system.stamp_of(path) in self._half_replaced
+
+    @functools.cached_property
+    def _half_replaced(self) -> set[system.Stamp]:
+        """After a kill the old model may read drafts. Each is linked to the file it was to replace."""
+        drafts = (path for path in self.old if DRAFT_MARK in path and os.path.isfile(path))
+        filled = (draft for draft in drafts if _fills(self.old[draft], draft))
+        names = (name for draft in filled for name in (draft, draft + BACKUP_SUFFIX))
+        return set(filter(None, map(system.stamp_of, names)))
 
     def is_named_after_model(self, path: str) -> bool:
         """`m.onnx.data`, `m.onnx.2.data`, `m.onnx_data`, `m.onnx_data_1`."""

@@ -16,6 +16,8 @@ from onnxkit._wire import Encoding, is_deferred, origin_of, view_bytes
 from onnxkit.errors import ExternalDataError
 
 DRAFT_MARK = ".saving-"
+BACKUP_SUFFIX = ".old"
+"""After the name of a draft, the second name of the file that it replaces."""
 
 # Tells this process from an earlier one with its number, as a restarted container has.
 _RUN = os.urandom(2).hex()

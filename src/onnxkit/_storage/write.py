@@ -14,7 +14,7 @@ from typing import IO, cast
 from onnxkit._proto import TensorProto
 from onnxkit._storage import system
 from onnxkit._storage.files import is_path
-from onnxkit._storage.plan import Addition, Piece, Plan, Replacement, Stream
+from onnxkit._storage.plan import BACKUP_SUFFIX, Addition, Piece, Plan, Replacement, Stream
 from onnxkit._wire import release_pages
 
 # Writes that end on these boundaries of the file fill whole blocks of the page cache, and stay within
@@ -31,7 +31,8 @@ def write(plan: Plan) -> None:
         with _watching_sources(plan):
             for file in files:
                 _write_draft(file, durable=plan.durable)
-        _switch(plan, temporary)
+        if files:
+            _switch(plan, files, temporary)
     finally:
         _remove(temporary)
     if isinstance(plan.output, Stream):
@@ -110,14 +111,10 @@ def _write_chunk(file: IO[bytes], chunk: memoryview, position: int) -> None:
             release_pages(part)
 
 
-def _switch(plan: Plan, temporary: set[str]) -> None:
-    """Rename the complete drafts, the model's last. A failure is undone."""
-    bridge, last = plan.bridge, plan.output if isinstance(plan.output, Replacement) else None
-    if not (last or plan.data):
-        return
-    *data, last = [*plan.data, last] if last else plan.data
-    # The second name of each old file that has been touched, or `None` if there was no such file.
-    touched: dict[str, str | None] = {}
+def _switch(plan: Plan, files: list[Replacement], temporary: set[str]) -> None:
+    """Rename the complete drafts: the bridge's first, and the model's last. A failure is undone."""
+    *earlier, last = files
+    data = [file for file in earlier if file is not plan.bridge]
 
     def duplicate(path: str, name: str) -> str:
         temporary.add(name)
@@ -125,35 +122,37 @@ def _switch(plan: Plan, temporary: set[str]) -> None:
             system.duplicate(path, name)
         return name
 
-    def put(file: Replacement, draft: str) -> None:
-        touched[file.path] = duplicate(file.path, f"{file.draft}.old") if os.path.lexists(file.path) else None
-        _rename(draft, file.path)
-
+    existing = (file for file in earlier if os.path.lexists(file.path))
+    backups = {file.path: duplicate(file.path, file.draft + BACKUP_SUFFIX) for file in existing}
+    touched: list[str] = []
     try:
-        if bridge:
-            put(bridge, bridge.draft)
-            _settle(plan, [bridge])
+        if plan.bridge:
+            touched.append(plan.bridge.path)
+            _rename(plan.bridge.draft, plan.bridge.path)
+            _settle(plan, [plan.bridge])
         for file in data:
-            put(file, duplicate(file.draft, f"{file.draft}.new") if bridge else file.draft)
+            touched.append(file.path)
+            # The bridge goes on reading the draft.
+            _rename(duplicate(file.draft, f"{file.draft}.new") if plan.bridge else file.draft, file.path)
         _settle(plan, data)
         _rename(last.draft, last.path)
     except BaseException:
         # An interrupt may come just after a rename, so the drafts that are left tell how far it got.
-        if os.path.lexists(last.draft) and not (bridge and os.path.lexists(bridge.draft)):
+        if os.path.lexists(last.draft) and not (plan.bridge and os.path.lexists(plan.bridge.draft)):
             try:
-                _undo(touched)
+                _undo(touched, backups)
             except BaseException:
-                temporary.difference_update(file.draft for file in data)  # The bridge may still be in place.
+                temporary.clear()  # The bridge may still be in place, as after a kill.
                 raise
         raise
     if data or plan.stale:
         _settle(plan, [last])
 
 
-def _undo(touched: dict[str, str | None]) -> None:
-    for path, old in reversed(touched.items()):
-        if old:
-            _rename(old, path)
+def _undo(touched: list[str], backups: dict[str, str]) -> None:
+    for path in reversed(touched):
+        if path in backups:
+            _rename(backups[path], path)
         elif os.path.lexists(path):
             system.remove(path)
 
