@@ -6,14 +6,6 @@ from onnxkit._builders.attributes import (
     make_attribute,
     make_attribute_ref,
 )
-from onnxkit._builders.element_types import (
-    get_all_tensor_dtypes,
-    np_dtype_to_tensor_dtype,
-    tensor_dtype_to_field,
-    tensor_dtype_to_np_dtype,
-    tensor_dtype_to_storage_tensor_dtype,
-    tensor_dtype_to_string,
-)
 from onnxkit._builders.graphs import (
     make_function,
     make_graph,
@@ -37,6 +29,7 @@ from onnxkit._builders.printing import (
     printable_value_info,
 )
 from onnxkit._builders.types import (
+    get_all_tensor_dtypes,
     make_empty_tensor_value_info,
     make_map_type_proto,
     make_optional_type_proto,
@@ -47,6 +40,11 @@ from onnxkit._builders.types import (
     make_tensor_type_proto,
     make_tensor_value_info,
     make_value_info,
+    np_dtype_to_tensor_dtype,
+    tensor_dtype_to_field,
+    tensor_dtype_to_np_dtype,
+    tensor_dtype_to_storage_tensor_dtype,
+    tensor_dtype_to_string,
 )
 from onnxkit._builders.values import make_map, make_optional, make_sequence, make_sparse_tensor, make_tensor
 from onnxkit._builders.versions import OP_SET_ID_VERSION_MAP, VERSION_TABLE, find_min_ir_version_for

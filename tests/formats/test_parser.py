@@ -6,7 +6,7 @@ import pytest
 from support.texts import EVERY_CONSTRUCT, mutations
 
 from onnxkit import GraphProto, parser, printer
-from onnxkit._formats.syntax import parse_graphs
+from onnxkit._formats.syntax import parsing
 from onnxkit._formats.syntax.tokens import Tokens
 
 LONG = ", ".join(["1"] * 600)
@@ -131,7 +131,7 @@ def test_damaged_text_is_parsed_or_refused_with_a_position():
 def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
     def outcome(tokens, text):
         try:
-            return parse_graphs._parse_all(tokens(text), GraphProto).SerializeToString()
+            return parsing._parse_all(tokens(text), GraphProto).SerializeToString()
         except parser.ParseError:
             return None
 
@@ -142,12 +142,12 @@ def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
         [d] v = Loop <body = g (x) => (y) { [e] y = Relu (x) }> (w)
     """
     body += 'a, , "é" = x.Op ("$", , c,)  = Op()\n# $ ) y = Op (x)\n y = Op (x) # <\n <k = 1> "\\"" = Op ()'
-    assert len(list(parse_graphs._with_runs(f"g () => () {{{body}}}").runs)) == 4
+    assert len(list(parsing._with_runs(f"g () => () {{{body}}}").runs)) == 4
     valid = 0
     for damaged in [body, *mutations(body, 1500)]:
         text = f"g (x) => (y) {{{damaged}}}"
         expected = outcome(Tokens, text)
-        assert outcome(parse_graphs._with_runs, text) == expected, text
+        assert outcome(parsing._with_runs, text) == expected, text
         valid += expected is not None
     assert valid > 100
 

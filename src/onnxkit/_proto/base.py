@@ -1,9 +1,9 @@
 """The base of the message classes: the parts of protobuf's API that need no speed."""
 
+import importlib
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from onnxkit import _wire
-from onnxkit._proto.lazy import LazyDescriptor, descriptors
 from onnxkit._proto.outline import is_always_outlined, outline
 from onnxkit.errors import OnnxkitError
 
@@ -16,6 +16,18 @@ PROTOBUF_LIMIT = 2**31 - 1
 """The largest message that Google's runtimes read, and so `onnx` and onnxruntime."""
 
 _REPR_BYTES = 1024
+
+
+def descriptors() -> Any:
+    """Puts off protobuf's runtime, which takes longer to import than all of onnxkit."""
+    return importlib.import_module("onnxkit._proto.descriptors")
+
+
+class _LazyDescriptor:
+    """The `DESCRIPTOR` of a message class."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return descriptors().protobuf_class(owner).DESCRIPTOR if hasattr(owner, "_fields") else None
 
 
 class _MessageClass(type):
@@ -40,7 +52,7 @@ class _MessageClass(type):
 class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
     """A message of the ONNX data model, with protobuf's Python API."""
 
-    DESCRIPTOR: ClassVar[Any] = LazyDescriptor()
+    DESCRIPTOR: ClassVar[Any] = _LazyDescriptor()
 
     def ListFields(self) -> list[tuple[Any, Any]]:
         """The descriptor and the value of each field that is set or not empty, by number."""
@@ -82,3 +94,17 @@ class Message(_wire.Message, _ProtobufMessage, metaclass=_MessageClass):
             return outline(self) if is_always_outlined(self) or self.ByteSize() > _REPR_BYTES else str(self)
         except OnnxkitError as error:  # it is too deep, or its file has changed
             return f"<{type(self).__qualname__}: {error}>"
+
+
+def describe_class(value: object) -> str:
+    """The class of a wrong argument, with the cure if it is the other package's message."""
+    name = type(value).__name__
+    if hasattr(value, "SerializeToString") and not isinstance(value, Message):
+        return f"the onnx package's {name}. Convert it with onnxkit.from_onnx()"
+    return name
+
+
+def require_message(value: object, *classes: type[Message]) -> None:
+    if not isinstance(value, classes):
+        expected = " or ".join(cls.__name__ for cls in classes)
+        raise TypeError(f"Expected onnxkit's {expected}, found {describe_class(value)}.")

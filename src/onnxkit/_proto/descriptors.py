@@ -60,9 +60,7 @@ def _type_name(field: Field[Any]) -> str | None:
 
 def _build_pool() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="onnx/onnx-ml.proto", package="onnx")
-    _describe_scope(
-        {name: getattr(_proto, name) for name in _proto.__all__}, file.message_type, file.enum_type
-    )
+    _describe_scope(dict(sorted(vars(_proto).items())), file.message_type, file.enum_type)
     # A pool of our own, since the `onnx` package may have put these names in the default one.
     pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(file)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxkit._proto.lazy import descriptors
+from onnxkit._proto.base import descriptors
 
 
 class Enum:

@@ -10,7 +10,6 @@ from onnxkit._tensors.arrays import (
     tensor_bytes,
     to_array,
 )
-from onnxkit._tensors.casts import cast_values, saturate_cast, to_float8e8m0
 from onnxkit._tensors.chunks import CHUNK, array_chunks, byte_chunks, element_chunks, sample_elements
 from onnxkit._tensors.containers import (
     from_dict,
@@ -27,13 +26,15 @@ from onnxkit._tensors.dtypes import (
     DATA_FIELDS,
     DTYPES,
     FIELD_TYPES,
+    Array,
+    DType,
     ElementType,
     element_type,
     element_type_of,
+    np,
 )
-from onnxkit._tensors.late import Array, DType, np
 from onnxkit._tensors.lazy import is_lazy, lazy_tensor, lazy_tensors
-from onnxkit._tensors.packing import unpack
+from onnxkit._tensors.narrow import cast_values, saturate_cast, to_float8e8m0, unpack
 from onnxkit._tensors.segments import join_segments, split_tensor
 from onnxkit._tensors.sizes import byte_size, count_of, data_fault, describe, element_count, raw_size
 from onnxkit._tensors.sparse import from_dense, index_fault, layout_fault, to_dense

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from onnxkit._proto import TensorProto
-from onnxkit._tensors.dtypes import FIELD_TYPES, ElementType, element_type_of
-from onnxkit._tensors.late import Array, np
-from onnxkit._tensors.packing import pack, unpack
+from onnxkit._tensors.dtypes import FIELD_TYPES, Array, ElementType, element_type_of, np
+from onnxkit._tensors.narrow import pack, unpack
 from onnxkit._tensors.sizes import describe, element_count, require_in_memory, require_length, type_of
 from onnxkit._wire import adopt_bytes, adopt_numbers, view_bytes, view_numbers
 from onnxkit.errors import TensorError

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from onnxkit._proto import TensorProto
 from onnxkit._tensors.arrays import array_from_bytes, tensor_bytes
-from onnxkit._tensors.dtypes import DTYPES
-from onnxkit._tensors.late import Array
+from onnxkit._tensors.dtypes import DTYPES, Array
 from onnxkit._tensors.sizes import data_fault, element_count, raw_size, require_length, type_of
 from onnxkit._wire import adopt_numbers, iter_numbers, release_pages, view_bytes
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from onnxkit._proto import MapProto, OptionalProto, SequenceProto, TensorProto
 from onnxkit._tensors.arrays import encode_strings, from_array
-from onnxkit._tensors.dtypes import DTYPES, ElementType, element_type_of
-from onnxkit._tensors.late import np
+from onnxkit._tensors.dtypes import DTYPES, ElementType, element_type_of, np
 from onnxkit._tensors.sparse import Reader, from_dense, to_dense
 from onnxkit._wording import counted, quoted
 

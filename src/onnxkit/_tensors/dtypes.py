@@ -3,11 +3,31 @@
 import functools
 import importlib
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from onnxkit._proto import TensorProto
-from onnxkit._tensors.late import DType, np
 from onnxkit.errors import TensorError
+
+
+class _LateModule:
+    """Imported on first use: NumPy takes longer to import than most models take to load."""
+
+    def __init__(self, name: str) -> None:
+        self._module_name = name
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(importlib.import_module(self._module_name), name)
+        setattr(self, name, value)
+        return value
+
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = _LateModule("numpy")
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+DType: TypeAlias = "np.dtype[Any]"
 
 
 class ElementTypeError(TensorError, TypeError):

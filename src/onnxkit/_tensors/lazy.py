@@ -12,8 +12,7 @@ from typing import ClassVar, TypeAlias
 
 from onnxkit._proto import TensorProto
 from onnxkit._tensors.arrays import little_endian, raw_layout
-from onnxkit._tensors.dtypes import ElementType, element_type, element_type_of
-from onnxkit._tensors.late import Array, DType, np
+from onnxkit._tensors.dtypes import Array, DType, ElementType, element_type, element_type_of, np
 from onnxkit._tensors.sizes import count_of, describe
 from onnxkit._wire import defer_bytes, is_deferred
 from onnxkit.errors import TensorError

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from onnxkit._proto import TensorProto
 from onnxkit._tensors.arrays import held_elements, raw_layout, tensor_bytes
-from onnxkit._tensors.dtypes import DATA_FIELDS, ElementType
-from onnxkit._tensors.late import np
-from onnxkit._tensors.packing import group_size
+from onnxkit._tensors.dtypes import DATA_FIELDS, ElementType, np
+from onnxkit._tensors.narrow import group_size
 from onnxkit._tensors.sizes import count_of, data_fault, describe, element_count, require_in_memory, type_of
 from onnxkit._wire import adopt_bytes
 from onnxkit._wording import counted, quoted

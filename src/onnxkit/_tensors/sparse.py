@@ -9,8 +9,7 @@ from typing import Literal, TypeAlias
 
 from onnxkit._proto import SparseTensorProto, TensorProto
 from onnxkit._tensors.arrays import from_array, little_endian, to_array
-from onnxkit._tensors.dtypes import DTYPES, element_type_of
-from onnxkit._tensors.late import Array, np
+from onnxkit._tensors.dtypes import DTYPES, Array, element_type_of, np
 from onnxkit._tensors.sizes import count_of, describe
 from onnxkit._wording import counted
 from onnxkit.errors import TensorError

@@ -1,7 +1,7 @@
 """The fields that the syntax has no place for."""
 
 from onnxkit._formats.losses import cannot_express, place_of, refuse_unknown_fields
-from onnxkit._formats.syntax.vocabulary import FORMAT_NAME
+from onnxkit._formats.syntax.tokens import FORMAT_NAME
 from onnxkit._proto import (
     AttributeProto,
     FunctionProto,

@@ -1,16 +1,36 @@
-"""Cuts the text into tokens, and reads the smallest things: names, strings and numbers."""
+"""The words of the syntax, and the reading of the smallest things: names, strings and numbers."""
 
 import math
 import re
 import string
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from onnxkit._formats.cursor import Cursor, token_pattern
+from onnxkit._builders import ATTRIBUTE_FIELDS
 from onnxkit._formats.floats import read_float32
-from onnxkit._formats.source import KIND_NAMES, TOO_DEEP
-from onnxkit._formats.syntax.vocabulary import FLOAT_WORDS
+from onnxkit._formats.reading import KIND_NAMES, TOO_DEEP, Cursor, token_pattern
+from onnxkit._proto import AttributeProto, TensorProto
 from onnxkit._wire import MAX_DEPTH
+
+FORMAT_NAME = "The ONNX text syntax"
+
+ELEMENT_TYPES: dict[str, int] = {name.lower(): code for name, code in TensorProto.DataType.items()}
+TYPE_WORDS = frozenset({*ELEMENT_TYPES, "seq", "map", "optional", "sparse_tensor", "opaque"})
+FLOAT_WORDS = frozenset({"inf", "infinity", "nan"})
+"""These are read in any letter case."""
+
+MODEL_HEADER = (
+    "ir_version",
+    "opset_import",
+    "producer_name",
+    "producer_version",
+    "domain",
+    "model_version",
+    "doc_string",
+    "metadata_props",
+)
+FUNCTION_HEADER = ("domain", "overload", "opset_import", "doc_string")
 
 RUN = "$"
 """Stands in the text for nodes that were read ahead."""
@@ -18,6 +38,26 @@ RUN = "$"
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NAME_STARTS = frozenset(string.ascii_letters + "_")
 _RANGES = {"int32": range(-(2**31), 2**31), "int64": range(-(2**63), 2**63), "uint64": range(2**64)}
+
+
+class AttributeKind(NamedTuple):
+    word: str
+    """As it stands after the colon in `axes: ints = [0, 1]`."""
+    code: int
+    field: str
+    item: str
+    """The word for each item of a list. For a single value, the same as `word`."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.word != self.item
+
+
+_KIND_WORDS = {code: AttributeProto.AttributeType.Name(code).lower() for code in ATTRIBUTE_FIELDS}
+ATTRIBUTE_KINDS = {
+    word: AttributeKind(word, code, ATTRIBUTE_FIELDS[code], word.removesuffix("s"))
+    for code, word in _KIND_WORDS.items()
+}
 
 
 def is_word(token: str) -> bool:

@@ -1,17 +1,23 @@
-"""Fills messages from textproto."""
+"""Protobuf's text format, driven by the field table.
+
+Google's `text_format` is not used: its printer changes NaNs, and its parser needs gigabytes of
+memory for a tensor of some megabytes.
+"""
 
 import re
 from typing import Any, TypeVar
 
-from google.protobuf import text_format
+from google.protobuf import text_encoding, text_format
 
-from onnxkit._formats.cursor import Cursor, token_pattern
-from onnxkit._formats.source import TOO_DEEP, decode_text, describe_value, near_miss
-from onnxkit._wire import MAX_DEPTH, Field, Message
+from onnxkit._formats.floats import shorten_float32
+from onnxkit._formats.losses import Unspellable, refuse_unknown_fields, require_utf8, spell_double
+from onnxkit._formats.reading import TOO_DEEP, Cursor, decode_text, describe_value, near_miss, token_pattern
+from onnxkit._wire import MAX_DEPTH, Field, Message, present_fields
 from onnxkit.errors import ParseError
 
 _M = TypeVar("_M", bound=Message)
 
+_NAME = "Textproto"
 _CLOSING = {"{": "}", "<": ">"}
 _OCTAL = re.compile(r"-?0[0-7]+")
 # The escapes that Python's codec reads otherwise or not at all, and `\\`, to keep the search in step.
@@ -124,3 +130,38 @@ def _as_octal(match: re.Match[bytes]) -> bytes:
     else:
         meant = bytes([int(escape[1:], 16) if escape.startswith(b"x") else int(escape, 8)])
     return b"".join(b"\\%03o" % byte for byte in meant)
+
+
+def to_text(message: Message) -> str:
+    refuse_unknown_fields(message, _NAME)
+    lines: list[str] = []
+    _write_fields(message, "", lines)
+    return "".join(lines)
+
+
+def _write_fields(message: Message, indent: str, lines: list[str]) -> None:
+    for field in present_fields(message):
+        content = getattr(message, field.name)
+        for value in content if field.repeated else (content,):
+            if field.kind == "message":
+                lines.append(f"{indent}{field.name} {{\n")
+                _write_fields(value, f"{indent}  ", lines)
+                lines.append(f"{indent}}}\n")
+                continue
+            try:
+                lines.append(f"{indent}{field.name}: {_spell(field, value)}\n")
+            except Unspellable as unspellable:
+                raise unspellable.at(_NAME, message, field.name) from None
+
+
+def _spell(field: Field[Any], value: Any) -> str:
+    match field.kind:
+        case "string":
+            return f'"{text_encoding.CEscape(require_utf8(value).encode(), as_utf8=True)}"'
+        case "bytes":
+            return f'"{text_encoding.CEscape(value, as_utf8=False)}"'
+        case "float":
+            return spell_double(shorten_float32(value))
+        case "double":
+            return spell_double(value)
+    return str(field.enum.Name(value) if field.enum else value)
