@@ -78,7 +78,12 @@ def test_a_fault_that_was_there_before_is_no_obstacle():
 
 @pytest.mark.parametrize(
     ("new", "expected"),
-    [([5, 2, 4], [10, 4]), (["n", 3, 4], ["3*n", 4]), ([None, 3, 4], [None, 4]), ([2, 3, 2, 3], [6, 6])],
+    [
+        ([5, 2, 4], [10, 4]),
+        (["n", 3, 4], ["3*n", 4]),
+        ([None, 3, 4], ["3*x_dim0", 4]),
+        ([2, 3, 2, 3], [6, 6]),
+    ],
 )
 def test_stale_shapes_are_replaced(new, expected):
     model = inferred(FLATTEN.replace("batch, sequence", "1, 3"))
