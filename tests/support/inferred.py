@@ -3,9 +3,13 @@
 import copy
 
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 import onnxkit
 from onnxkit import helper, parser
+
+RUNTIME_ERRORS = state.Fail, state.InvalidArgument, state.RuntimeException
+"""How onnxruntime refuses a model, or the sizes of its inputs."""
 
 
 def parse(graph, opset=21, functions=""):

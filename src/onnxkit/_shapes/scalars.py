@@ -1,19 +1,21 @@
 """What the elementwise operators do to single elements, which may be expressions.
 
 An element of an integer or boolean tensor is a `Dim`. One of a float tensor is a Python float, an
-expression for a whole number, or a `Ratio`. Sizes are taken to fit 32 bits, and to be exact as floats.
+expression for a whole number, or a `Ratio`. An expression is kept only where its type is known to
+hold it exactly: a size that passes through int32 or float32 needs a bound, or it becomes `UNKNOWN`.
 """
 
 import math
 import operator
 import struct
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from onnxkit._proto import TensorProto
-from onnxkit._shapes.bounds import at_most, differ, highest, lowest
-from onnxkit._shapes.dims import ceil_div, maximum, minimum
-from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, exact_quotient
+from onnxkit._shapes.bounds import at_most, differ, highest
+from onnxkit._shapes.dims import ceil_div, maximum, minimum, product
+from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Expr, exact_quotient, terms_of
 from onnxkit._shapes.node import Node
 from onnxkit._tensors import DTYPES
 
@@ -23,6 +25,12 @@ FOLLOWED = frozenset({*FLOATS, *INTEGERS, TensorProto.BOOL})
 """The element types whose contents are followed."""
 
 _MAX_DIVISOR = 4096
+_MOST_ELEMENTS = 2**32
+_LONGEST_SQUARE_SIDE = 2**24
+_EXACT_UP_TO = {TensorProto.FLOAT: 2**24, TensorProto.DOUBLE: 2**53}
+"""Each float type holds every whole number up to here."""
+_EXACT_IN_RUNTIMES = 2**53
+"""Runtimes work out powers and truncated remainders of integers in doubles."""
 
 
 class Ratio(NamedTuple):
@@ -46,13 +54,19 @@ def _truncated_quotient(node: Node, top: Dim, bottom: Dim) -> Dim:
 def remainder(node: Node, top: Dim, bottom: Dim, truncated: bool) -> Dim:
     if bottom == 0:
         return UNKNOWN
-    return top - _truncated_quotient(node, top, bottom) * bottom if truncated else top % bottom
+    if not truncated:
+        return top % bottom
+    if any(isinstance(operand, int) and abs(operand) > _EXACT_IN_RUNTIMES for operand in (top, bottom)):
+        return UNKNOWN
+    return top - _truncated_quotient(node, top, bottom) * bottom
 
 
 def _less(node: Node, left: Dim, right: Dim) -> Dim:
-    if at_most(left + 1, right) or (at_most(left, -1) and node.is_natural(right)):
+    if isinstance(left, int) and isinstance(right, int):
+        return int(left < right)
+    if node.at_most(left + 1, right):
         return 1
-    if at_most(right, left) or (at_most(right, 0) and node.is_natural(left)):
+    if node.at_most(right, left):
         return 0
     return minimum(maximum(right - left, 0), 1)
 
@@ -79,10 +93,11 @@ def choose(node: Node, flag: Dim, yes: Any, no: Any) -> Any:
     return no + flag * (yes - no)
 
 
-def _power(base: Dim, exponent: Dim) -> Dim:
+def _power(node: Node, base: Dim, exponent: Dim) -> Dim:
     if not (isinstance(exponent, int) and 0 <= exponent < 64):
         return UNKNOWN
-    return math.prod([base] * exponent)
+    power = product([base] * exponent)
+    return power if _lies_within(node, power, -_EXACT_IN_RUNTIMES, _EXACT_IN_RUNTIMES) else UNKNOWN
 
 
 _ON_WHOLE_NUMBERS: Mapping[str, Callable[[Node, Dim, Dim], Dim]] = {
@@ -91,7 +106,7 @@ _ON_WHOLE_NUMBERS: Mapping[str, Callable[[Node, Dim, Dim], Dim]] = {
     "Sub": lambda _, a, b: a - b,
     "Mul": lambda _, a, b: a * b,
     "Div": _truncated_quotient,
-    "Pow": lambda _, a, b: _power(a, b),
+    "Pow": _power,
     "Min": lambda _, a, b: minimum(a, b),
     "Max": lambda _, a, b: maximum(a, b),
     "Equal": _equal,
@@ -117,11 +132,10 @@ _ON_FLOATS: Mapping[str, Callable[[float, float], Any]] = {
     "LessOrEqual": operator.le,
     "GreaterOrEqual": operator.ge,
 }
-BINARY = frozenset(_ON_WHOLE_NUMBERS)
 
 
 def combine(node: Node, op_type: str, dtype: int, left: Any, right: Any) -> Any:
-    """Apply one of `BINARY` to elements of type `dtype`. The result has yet to be `stored`."""
+    """Apply a binary operator to elements of type `dtype`. The result has yet to be `stored`."""
     if dtype not in FLOATS:
         return _ON_WHOLE_NUMBERS[op_type](node, left, _whole(right))
     if isinstance(left, float) and isinstance(right, float) and op_type in _ON_FLOATS:
@@ -132,10 +146,18 @@ def combine(node: Node, op_type: str, dtype: int, left: Any, right: Any) -> Any:
         return _ratio(_whole(left), divisor) if isinstance(divisor, int) and usable else UNKNOWN
     if op_type == "Mul":
         for size, scale in ((left, right), (right, left)):
+            if scale == 0:
+                return UNKNOWN  # The product may be a NaN, or a zero of either sign.
             if isinstance(scale, float) and math.isfinite(scale):
                 top, bottom = scale.as_integer_ratio()
                 return _ratio(_whole(size) * top, bottom) if bottom <= _MAX_DIVISOR else UNKNOWN
-    return _ON_WHOLE_NUMBERS[op_type](node, _whole(left), _whole(right))
+    result = _ON_WHOLE_NUMBERS[op_type](node, _whole(left), _whole(right))
+    return UNKNOWN if isinstance(result, int) and abs(result) > _EXACT_UP_TO[dtype] else result
+
+
+def operation(node: Node, op_type: str, dtype: int) -> Callable[[Any, Any], Any]:
+    """One step of a sum or the like, which rounds and overflows by itself."""
+    return lambda left, right: stored(node, combine(node, op_type, dtype, left, right), dtype)
 
 
 def _whole(element: Any) -> Dim:
@@ -161,11 +183,11 @@ def transform(op_type: str, element: Any) -> Any:
         case _, float() if not math.isfinite(element):
             return UNKNOWN
         case "Floor", float():
-            return math.floor(element)
+            return math.copysign(math.floor(element), element)
         case "Ceil", float():
-            return math.ceil(element)
+            return math.copysign(math.ceil(element), element)
         case "Round", float():
-            return round(element)
+            return math.copysign(round(element), element)
         case "Floor" | "Ceil" | "Round", _:
             return element
         case "Sqrt", float() if element >= 0:
@@ -191,22 +213,53 @@ def stored(node: Node, element: Any, dtype: int) -> Any:
         flag = _whole(element)
         return flag if at_most(0, flag) and at_most(flag, 1) else 1 - _equal(node, flag, 0)
     if dtype in FLOATS:
-        return _stored_float(element, dtype) if isinstance(element, int | float) else element
+        return _stored_float(node, element, dtype)
     if isinstance(element, Ratio):
         element = _truncated_quotient(node, *element)
     elif isinstance(element, float):
         element = int(element) if math.isfinite(element) else UNKNOWN
     row = DTYPES[dtype]
     least = -(1 << row.bits - 1) if row.kind == "int" else 0
-    if isinstance(element, Expr) and row.bits >= 32:
-        return element if least or node.is_natural(element) else UNKNOWN
-    return element if least <= lowest(element) and highest(element) < least + (1 << row.bits) else UNKNOWN
+    return element if _lies_within(node, element, least, least + (1 << row.bits) - 1) else UNKNOWN
 
 
-def _stored_float(number: float, dtype: int) -> float | Expr:
+def _lies_within(node: Node, dim: Dim, least: int, most: int) -> bool:
+    if isinstance(dim, int):
+        return least <= dim <= most
+    if most > _MOST_ELEMENTS and _magnitude(dim) <= most:
+        return least < 0 or node.is_natural(dim)
+    return node.at_most(least, dim) and node.at_most(dim, most)
+
+
+@lru_cache(maxsize=4096)
+def _magnitude(dim: Dim) -> int:
+    """How large an expression gets in a run that a machine can hold, for the types of 64 bits.
+
+    Different sizes multiply to a number of elements. Powers of one size and large factors go beyond that.
+    """
+
+    def largest(atom: Atom) -> int:
+        return max(map(_magnitude, atom.operands), default=_MOST_ELEMENTS)
+
+    total = 0
+    for monomial, factor in terms_of(dim).items():
+        repeats = len(monomial) - len(set(monomial))
+        total += abs(factor) * max(map(largest, monomial), default=1) * _LONGEST_SQUARE_SIDE**repeats
+    return total
+
+
+def _stored_float(node: Node, element: Any, dtype: int) -> Any:
+    limit = _EXACT_UP_TO[dtype]
+    if isinstance(element, Ratio):
+        # Nearer to the limit, a quotient may round to the next whole number.
+        return element if _lies_within(node, element.top, -limit // 2, limit // 2) else UNKNOWN
+    if isinstance(element, Expr):
+        return element if _lies_within(node, element, -limit, limit) else UNKNOWN
+    if dtype == TensorProto.DOUBLE:
+        return float(element)
+    if isinstance(element, int) and abs(element) > _EXACT_IN_RUNTIMES:
+        return UNKNOWN  # By way of a double it would be rounded twice.
     try:
-        return float(
-            number if dtype == TensorProto.DOUBLE else struct.unpack("<f", struct.pack("<f", number))[0]
-        )
+        return struct.unpack("<f", struct.pack("<f", element))[0]
     except OverflowError:
         return UNKNOWN

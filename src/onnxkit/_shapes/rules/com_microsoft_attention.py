@@ -1,5 +1,6 @@
 """onnxruntime's attention operators, in optimized transformers and exported language models."""
 
+from onnxkit._proto import TensorProto
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Node,
@@ -12,12 +13,14 @@ from onnxkit._shapes.rules import (
     with_dim,
 )
 from onnxkit._shapes.rules.attention import Heads, attend, extend_cache, merge_heads, split_heads
-from onnxkit._shapes.rules.com_microsoft_fused import contrib_rule
+from onnxkit._shapes.rules.com_microsoft_fused import contrib_rule, same_shape
 from onnxkit._shapes.rules.operands import at_least, match_shape, share
 from onnxkit.errors import InferenceError
 
+contrib_rule("LongformerAttention")(same_shape)
 
-@contrib_rule("Attention")
+
+@contrib_rule("Attention", "DecoderMaskedSelfAttention")
 def attention(
     x: Value,
     weights: Value,
@@ -138,6 +141,78 @@ def group_query_attention(
         length = node.new_symbol() if total is UNKNOWN else maximum(length, total)
     present = [Value(cache.dtype, with_dim(cache.shape, 2, length)) for cache in (keys, values)]
     return [merge_heads(result), *present, (*result[:3], total)]
+
+
+@contrib_rule("DecoderMaskedMultiHeadAttention")
+def decoder_masked_attention(
+    q: Value,
+    k: Value | None = None,
+    v: Value | None = None,
+    mask_index: Value | None = None,
+    attention_bias: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    *,
+    num_heads: int,
+    node: Node,
+) -> Outputs:
+    """One token at a time, with caches that are filled in place."""
+    batch, length, hidden = shape_of_rank(q, 3, "query")
+    keys, values = (cache and cache.dims for cache in (past_key, past_value))
+    scores = (batch, num_heads, length, node.new_symbol()) if node.output_count > 3 else None
+    return [(batch, length, hidden if k else share(hidden, 3, "query", "Q, K and V")), keys, values, scores]
+
+
+@contrib_rule("DecoderAttention")
+def decoder_attention(q: Value, *, num_heads: int, node: Node) -> Outputs:
+    _, batch, hidden = shape_of_rank(q, 3, "query")
+    cache = batch, num_heads, node.new_symbol(), share(hidden, num_heads, "the hidden size", "num_heads")
+    return [q.dims, cache, cache]
+
+
+@contrib_rule("PackedAttention")
+def packed_attention(x: Value, weights: Value, *, qkv_hidden_sizes: tuple[int, ...] = ()) -> Shape:
+    """The packed operators have one axis for the tokens of all sequences, with no padding."""
+    hidden = qkv_hidden_sizes[-1] if qkv_hidden_sizes else shape_of_rank(weights, 2, "weights")[1] // 3
+    return shape_of_rank(x, 2, "input")[0], hidden
+
+
+@contrib_rule("PackedMultiHeadAttention")
+def packed_multi_head_attention(q: Value, k: Value | None = None, v: Value | None = None) -> Shape:
+    if v is not None:
+        return shape_of_rank(q, 2, "query")[0], shape_of_rank(v, 2, "value")[1]
+    tokens, heads, _, width = shape_of_rank(q, 4, "query")
+    return tokens, heads * width
+
+
+@contrib_rule("PagedAttention", "SparsePagedAttention")
+def paged_attention(
+    q: Value,
+    k: Value | None,
+    v: Value | None,
+    key_cache: Value,
+    value_cache: Value | None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    v_head_size: int = 0,
+) -> Outputs:
+    tokens, hidden = shape_of_rank(q, 2, "query")
+    heads = num_heads if k else num_heads + 2 * kv_num_heads
+    width = v_head_size or share(hidden, heads, "the last dimension of query", "its heads")
+    return [(tokens, num_heads * width), key_cache, value_cache]
+
+
+@contrib_rule("RemovePadding")
+def remove_padding(x: Value, *, node: Node) -> Outputs:
+    batch, length, hidden = shape_of_rank(x, 3, "input")
+    counts = [Value(TensorProto.INT32, shape) for shape in ((batch, length), (batch + 1,), (1,))]
+    return [(node.new_symbol(), hidden), *counts]
+
+
+@contrib_rule("RestorePadding")
+def restore_padding(x: Value, token_offset: Value) -> Shape:
+    return *shape_of_rank(token_offset, 2, "token_offset"), shape_of_rank(x, 2, "input")[1]
 
 
 @contrib_rule("SparseAttention")

@@ -16,7 +16,9 @@ from onnxkit._shapes.rules import (
     normal_axis,
     require,
     shape_of_min_rank,
+    shape_of_rank,
     total,
+    vector,
     with_dim,
 )
 from onnxkit._shapes.rules.com_microsoft_fused import (
@@ -30,12 +32,14 @@ from onnxkit._shapes.rules.layers import recurrent
 from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product
 from onnxkit._shapes.rules.operands import at_least
 from onnxkit._shapes.rules.quantization import dequantize_linear, quantize_linear
+from onnxkit._shapes.rules.reductions import reduction
 from onnxkit.errors import InferenceError
 
 contrib_rule("QuantizeLinear")(quantize_linear)
 contrib_rule("DequantizeLinear")(dequantize_linear)
 contrib_rule("DynamicQuantizeMatMul")(matmul)
 contrib_rule("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax")(same_shape)
+contrib_rule("QOrderedGelu", "QOrderedLayerNormalization", "QOrderedLongformerAttention")(same_shape)
 
 
 @contrib_rule("QLinearAdd", "QLinearMul")
@@ -63,8 +67,9 @@ def qlinear_concat(scale: Value, zero_point: Value, *triples: Value, axis: int) 
 
 
 @contrib_rule("QLinearAveragePool")
-def qlinear_average_pool(x: Value, *, channels_last: int = 0, **attributes: Any) -> Shape:
-    return with_channels_last(partial(pool, **attributes), x) if channels_last else pool(x, **attributes)
+def qlinear_average_pool(x: Value, *, channels_last: int = 0, node: Node, **attributes: Any) -> Shape:
+    pooled = partial(pool, node=node, **attributes)
+    return with_channels_last(pooled, x) if channels_last else pooled(x)
 
 
 @contrib_rule("QLinearGlobalAveragePool")
@@ -113,11 +118,58 @@ def matmul_integer_to_float(a: Value, b: Value, a_scale: Value) -> Value:
     return Value(a_scale.dtype, matmul(a, b) if _ranked(a, b) else None)
 
 
-@contrib_rule("MatMulNBits", "MatMulBnb4")
+@contrib_rule("MatMulNBits", "MatMulBnb4", "MatMulNBitsQLoRA", "MatMulPacked")
 def matmul_packed(a: Value, *, K: int, N: int, transB: int = 1) -> Shape:
     """The weights are a packed matrix of `K` by `N`."""
     weights = at_least(K, 0, "K"), at_least(N, 0, "N")
     return matrix_product(shape_of_min_rank(a, 1, "A"), weights if transB else weights[::-1])
+
+
+@contrib_rule("MatMulNBitsMlp")
+def packed_mlp(a: Value, *, K: int, N: int) -> Outputs:
+    return [matmul_packed(a, K=K, N=N), a.dims]
+
+
+@contrib_rule("MatMulNBitsQkv")
+def packed_projections(a: Value, *, K: int, Nq: int, Nkv: int) -> Outputs:
+    return [*(matmul_packed(a, K=K, N=columns) for columns in (Nq, Nkv, Nkv)), a.dims]
+
+
+@contrib_rule("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight")
+def matmul_by_rows(a: Value, b: Value) -> Shape:
+    """Each row of the weights gives a column."""
+    return with_dim(a.shape, -1, shape_of_rank(b, 2, "B")[0])
+
+
+@contrib_rule("MatMulFpQ4")
+def matmul_with_shape(a: Value, b: Value, b_shape: Value, *, node: Node) -> Shape:
+    return matmul(a, Value(dims=node.sizes(b_shape)))
+
+
+@contrib_rule("MatMulInteger16")
+def matmul_integer16(a: Value, b: Value) -> Value:
+    dtype = TensorProto.UINT32 if a.dtype == b.dtype == TensorProto.UINT16 else TensorProto.INT32
+    return Value(dtype, matmul(a, b) if _ranked(a, b) else None)
+
+
+@contrib_rule("QOrderedMatMul")
+def ordered_matmul(a: Value, a_scale: Value, b: Value) -> Shape:
+    return matmul(a, b)
+
+
+@contrib_rule("QuantizeWithOrder", "DequantizeWithOrder")
+def reordered(x: Value, *, to: int = TensorProto.INT8) -> Value:
+    return Value(to, x.dims)
+
+
+@contrib_rule("QLinearReduceMean")
+def qlinear_reduce_mean(x: Value, *, axes: tuple[int, ...], keepdims: int, node: Node) -> Value:
+    return reduction(x, vector(TensorProto.INT64, axes), keepdims=keepdims, node=node)
+
+
+@contrib_rule("GatherPacked")
+def gather_packed(data: Value, indices: Value, *, K: int, output_dtype: int = TensorProto.BFLOAT16) -> Value:
+    return Value(output_dtype, None if indices.dims is None else (*indices.dims, K))
 
 
 @contrib_rule("GatherBlockQuantized")

@@ -18,6 +18,7 @@ from onnxkit._shapes.rules import (
     differ,
     format_shape,
     maximum,
+    minimum,
     normal_axis,
     optional_of,
     rule,
@@ -71,7 +72,7 @@ def loop(
     finals = _final_states(node, initial, carried, results[1 : 1 + count], trips)
     scanned = results[1 + count :]
     trips = node.or_new_symbol(trips) if scanned else trips
-    return [*finals, *(_stacked(value, 0, trips) for value in scanned)]
+    return [*finals, *(_stacked(_after_trips(node, value, trips), 0, trips) for value in scanned)]
 
 
 @rule("Scan", since=9)
@@ -167,6 +168,14 @@ def _next_state(index: int, before: Value, after: Value) -> Value:
     if not same_type(before, after):
         raise TypeMismatch(f"carries value {index} into its body as {before}, and gets back {after}")
     return join(before, after)
+
+
+def _after_trips(node: Node, value: Value, trips: Dim) -> Value:
+    """A loop that never runs gives 0 for the sizes that only a run of its body would tell."""
+    if value.dims is None or node.at_most(1, trips):
+        return value
+    has_run = minimum(trips, 1)
+    return value._replace(dims=tuple(dim if isinstance(dim, int) else dim * has_run for dim in value.dims))
 
 
 def _final_states(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from onnxkit._shapes.expr import INT64_MAX
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
@@ -13,8 +14,10 @@ from onnxkit._shapes.rules import (
     Value,
     agree,
     agree_shapes,
+    at_most,
     ceil_div,
     differ,
+    maximum,
     minimum,
     product,
     require,
@@ -106,10 +109,9 @@ def conv(
     share(filters, group, "the number of filters", "group")
     _require_channels(x, w, channels, group_channels * group)
     (filters,) = match_shape(bias, (filters,), "B")
-    # The window must fit, which simplifies the sizes that an exporter works out for itself.
-    slacks = (move.slack(size) for move, size in zip(moves, image, strict=True) if not move.same)
-    for slack in slacks:
-        node.needs_at_most(0, slack)
+    for move, size in zip(moves, image, strict=True):
+        if not move.same:
+            node.needs_at_most(0, move.slack(size))
     return batch, filters, *map(Slide.positions, moves, image)
 
 
@@ -167,7 +169,7 @@ def conv_transpose(
         node.tolerate(f"expected output_shape without the batch and channels, found {list(output_shape)}")
         output_shape = output_shape[2:]
     if output_shape:
-        return batch, filters, *per_axis(output_shape, len(image), 0, "output_shape")
+        return batch, filters, *per_axis(output_shape, len(image), 1, "output_shape")
     return (
         batch,
         filters,
@@ -190,7 +192,11 @@ def causal_conv_with_state(
     channels, _, kernel = match_shape(weight, (channels, 1, UNKNOWN), "weight")
     (channels,) = match_shape(bias, (channels,), "bias")
     history = (at_least(kernel, 1, "a kernel size") - 1) * at_least(dilation, 1, "dilation")
-    state = match_shape(past_state, (batch, channels, history), "past_state")
+    batch, channels, kept = match_shape(past_state, (batch, channels, history), "past_state")
+    if past_state is not None and past_state.dims and not isinstance(kept, int):
+        kept = agree(past_state.dims[2], history, "the lengths of the state")
+    require(not at_most(INT64_MAX, kept), "has a window that is longer than any tensor")
+    state = batch, channels, kept
     share(state[2], dilation, "the length of the state", "dilation")
     return [(*state[:2], length), state]
 
@@ -230,16 +236,27 @@ def _require_channels(x: Value, w: Value, found: Dim, expected: Dim) -> None:
 
 
 @rule("AveragePool", "LpPool")
-def pool(x: Value, *, kernel_shape: tuple[int, ...] = (), ceil_mode: int = 0, **attributes: Any) -> Shape:
+def pool(
+    x: Value, *, kernel_shape: tuple[int, ...] = (), ceil_mode: int = 0, node: Node, **attributes: Any
+) -> Shape:
     batch, channels, *image = _image_for(x, kernel_shape)
+    for size in image:
+        node.needs_at_most(1, size)
     count = Slide.covering_positions if ceil_mode == 1 else _pooled_positions
-    sizes = map(count, slides(kernel_shape, attributes), image)
+    moves = slides(kernel_shape, attributes)
+    # onnxruntime pads to the same size as if the kernel were not dilated, and the specification does not.
+    sizes = [
+        node.new_symbol()
+        if move.same and move.extent != width and not isinstance(size, int)
+        else count(move, size)
+        for move, width, size in zip(moves, kernel_shape, image, strict=True)
+    ]
     return batch, channels, *(at_least(size, 0, "an output size") for size in sizes)
 
 
 @rule("MaxPool")
-def max_pool(x: Value, **attributes: Any) -> Outputs:
-    return [pool(x, **attributes)] * 2
+def max_pool(x: Value, *, node: Node, **attributes: Any) -> Outputs:
+    return [pool(x, node=node, **attributes)] * 2
 
 
 @rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
@@ -267,17 +284,23 @@ def max_unpool(
             *(at_least(size, 0, "an output size") for size in map(Slide.spread, moves, image)),
         )
     stated = output_shape._replace(dims=match_shape(output_shape, (len(shape),), "output_shape"))
-    return tuple(at_least(size, 0, "an output size") for size in node.sizes(stated))
+    sizes = tuple(at_least(size, 0, "an output size") for size in stated.elements)
+    leading = agree_shapes((batch, channels), sizes[:2], "the batch and channels of X and of output_shape")
+    return tuple(map(node.or_new_symbol, (*leading, *sizes[2:])))
 
 
 def _image_for(x: Value, kernel_shape: tuple[int, ...]) -> Shape:
     require(kernel_shape, "expected a kernel_shape, found none")
-    return shape_of_rank(x, len(kernel_shape) + 2, f"X, for kernel_shape {list(kernel_shape)},")
+    return shape_of_rank(x, len(kernel_shape) + 2, "X, with an axis for each size of kernel_shape,")
 
 
 def _pooled_positions(move: Slide, size: Dim) -> Dim:
     """Unlike a convolution, a pool takes an image smaller than its window: runtimes round towards zero."""
     slack = move.slack(size)
-    if isinstance(slack, int) and slack < 0 and not move.same:
+    if move.same:
+        return move.positions(size)
+    if move.stride == 1:
+        return slack + 1
+    if isinstance(slack, int) and slack < 0:
         return 1 - -slack // move.stride
-    return move.positions(size)
+    return maximum(move.positions(size), minimum(ceil_div(slack, move.stride) + 1, 1))

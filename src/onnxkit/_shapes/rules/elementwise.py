@@ -21,6 +21,7 @@ from onnxkit._shapes.rules import (
     rule,
     shape_of_min_rank,
 )
+from onnxkit._shapes.rules.operands import require_choice
 from onnxkit._tensors import DTYPES
 from onnxkit.errors import InferenceError
 
@@ -51,6 +52,8 @@ def unary(x: Value, *, node: Node) -> Value:
 def binary(a: Value, b: Value, *, node: Node) -> Output:
     if node.version < 7:
         return a.shape  # Only the second operand was broadcast.
+    if a.data is None and b.data is None:
+        return node.broadcast(a.shape, b.shape)
     dtype = TensorProto.BOOL if node.op_type in _COMPARISONS else a.dtype
     return _computed(node, dtype, partial(scalars.combine, node, node.op_type, a.dtype), a, b)
 
@@ -69,7 +72,7 @@ def broadcasting(*operands: Value) -> Shape:
 
 @rule("Min", "Max", "Sum")
 def variadic(*operands: Value, node: Node) -> Value:
-    step = partial(scalars.combine, node, node.op_type, operands[0].dtype)
+    step = scalars.operation(node, node.op_type, operands[0].dtype)
     return _computed(node, operands[0].dtype, lambda *elements: reduce(step, elements), *operands)
 
 
@@ -103,7 +106,8 @@ def prelu(x: Value, slope: Value, *, node: Node) -> Shape:
 
 
 @rule("SwiGLU", "GeGLU")
-def gated(a: Value, b: Value) -> Shape:
+def gated(a: Value, b: Value, *, approximate: str = "none") -> Shape:
+    require_choice(approximate, ("none", "tanh"), "approximate")
     if a.dims is None or b.dims is None:
         return b.shape if a.dims is None else a.shape
     return agree_shapes(a.dims, b.dims, "the shapes of A and B")
@@ -123,7 +127,7 @@ def trilu(x: Value) -> Shape:
 
 def _computed(node: Node, dtype: int, function: Callable[..., Any], *operands: Value) -> Value:
     """Broadcast the operands, and apply `function` to their elements if any of those are known."""
-    result = Value(dims=broadcast(*(operand.shape for operand in operands)))
+    result = Value(dims=node.broadcast(*[operand.shape for operand in operands]))
     if all(operand.data is None for operand in operands) or dtype not in scalars.FOLLOWED:
         return result
     if not all(operand.is_small and operand.dtype in scalars.FOLLOWED for operand in operands):

@@ -13,7 +13,6 @@ from onnxkit._shapes.rules import (
     Node,
     Shape,
     Value,
-    at_most,
     ceil_div,
     differ,
     format_shape,
@@ -81,7 +80,7 @@ def _range_length(node: Node, dtype: int, *bounds: Any) -> Dim:
     start, limit, delta = (int(x) if isinstance(x, float) and x.is_integer() else x for x in bounds)
     if not all(isinstance(bound, int | Expr) for bound in (start, limit, delta)):
         return UNKNOWN
-    if at_most(delta, 0):
+    if node.at_most(delta, 0):
         start, limit, delta = limit, start, -delta
     elif not node.is_natural(delta):
         return UNKNOWN
@@ -117,6 +116,8 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int, node: Nod
     [count] = shape_of_rank(values, 1, "values")
     if differ(count, 2):
         raise InferenceError(f"expected 2 values, found {count}")
+    if node.version < 11 and min(indices.constant or (0,)) < 0:
+        node.tolerate("has a negative index, which needs opset 11")
     at = normal_axis(axis, indices.rank + 1)
     classes = node.or_new_symbol(scalars.stored(node, depth.item, TensorProto.INT64))
     return (*indices.shape[:at], classes, *indices.shape[at:])

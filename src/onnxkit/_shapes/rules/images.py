@@ -22,8 +22,9 @@ from onnxkit._shapes.rules.convolution import per_axis
 from onnxkit._shapes.rules.operands import at_least, known_rank, match_shape, require_choice
 from onnxkit.errors import InferenceError
 
-# Runtimes multiply in float32, which gives the floor of a plain fraction's product for real sizes.
-_MAX_NUMERATOR = 256
+# A scale such as 1/3 is rounded, and runtimes multiply in float32. Up to this size times numerator, that
+# still gives the floor of the plain fraction's product.
+_MAX_PRODUCT = 2**21
 _MAX_DENOMINATOR = 1024
 _ROUNDED_AWAY = 2**-25
 """A scale may fall short of its fraction by this share, and still round up to a whole product."""
@@ -32,9 +33,9 @@ _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
 
 
 @rule("Upsample")
-def upsample_image(x: Value, *, height_scale: float, width_scale: float) -> Shape:
+def upsample_image(x: Value, *, height_scale: float, width_scale: float, node: Node) -> Shape:
     batch, channels, height, width = shape_of_rank(x, 4, "X")
-    return batch, channels, _scaled(height, height_scale), _scaled(width, width_scale)
+    return batch, channels, _scaled(node, height, height_scale), _scaled(node, width, width_scale)
 
 
 @rule("Upsample", since=7)
@@ -84,7 +85,7 @@ def _target(scales: Value | None, sizes: Value | None) -> tuple[Value, bool]:
 
 def _by_scales(before: Sequence[Dim], scales: Value, node: Node) -> Sequence[Dim]:
     return [
-        _scaled(size, scale) if isinstance(scale, int | float) else node.new_symbol()
+        _scaled(node, size, scale) if isinstance(scale, int | float) else node.new_symbol()
         for size, scale in zip(before, scales.elements, strict=True)
     ]
 
@@ -105,15 +106,17 @@ def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> S
     ]
 
 
-def _scaled(size: Dim, scale: float) -> Dim:
+def _scaled(node: Node, size: Dim, scale: float) -> Dim:
     if not 0 < scale < math.inf:
         raise InferenceError(f"expected scales above 0, found {scale:g}")
-    scale = float(scale)
+    if isinstance(size, int):
+        return math.floor(_float32(_float32(size) * scale))
     fraction = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
+    scaled = size * fraction.numerator
     is_near = _float32(float(fraction)) == scale and scale >= fraction * (1 - _ROUNDED_AWAY)
-    if scale.is_integer() or (is_near and fraction.numerator <= _MAX_NUMERATOR):
-        return size * fraction.numerator // fraction.denominator
-    return math.floor(_float32(size * scale)) if isinstance(size, int) else UNKNOWN
+    if fraction == scale or (is_near and node.at_most(scaled, _MAX_PRODUCT)):
+        return scaled // fraction.denominator
+    return UNKNOWN if size is UNKNOWN else node.new_symbol()
 
 
 def _float32(number: float) -> float:
@@ -160,8 +163,8 @@ def roi_align(x: Value, rois: Value, batch_indices: Value, *, output_height: int
     return (
         count,
         channels,
-        at_least(output_height, 1, "output_height"),
-        at_least(output_width, 1, "output_width"),
+        at_least(output_height, 0, "output_height"),
+        at_least(output_width, 0, "output_width"),
     )
 
 

@@ -26,19 +26,20 @@ from onnxkit._shapes.rules import (
     with_dim,
 )
 from onnxkit._tensors import DTYPES
-from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
-_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
-
-# Exporters write "to the end" as the largest integer of 32 or 64 bits, or nearly so.
-_FAR = 2**31 - 2
+_FAR = 2**62
+"""Exporters write "to the end" as the largest or the smallest integer, or nearly so."""
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+"""onnxruntime reads these as "to the end" on an axis of any length, and in either direction."""
 
 
 @rule("Gather")
-def gather(x: Value, indices: Value, *, axis: int) -> Value:
+def gather(x: Value, indices: Value, *, axis: int, node: Node) -> Value:
     axis = normal_axis(axis, x.rank)
     result = Value(dims=(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+    if not isinstance(x.shape[axis], int) and indices.constant:
+        node.needs_at_most(max(max(indices.ints) + 1, -min(indices.ints)), x.shape[axis])
     if x.data is None or indices.constant is None:
         return result
     positions = _positions(indices.ints, fixed(x.shape)[axis])
@@ -46,12 +47,12 @@ def gather(x: Value, indices: Value, *, axis: int) -> Value:
 
 
 @rule("GatherElements")
-def gather_elements(x: Value, indices: Value, *, axis: int) -> Value:
+def gather_elements(x: Value, indices: Value, *, axis: int, node: Node) -> Value:
     if x.dims is None:
         return Value(dims=indices.dims)
     normal_axis(axis, x.rank)
     shape = shape_of_rank(indices, x.rank, "indices")
-    return gather(x, indices, axis=0) if x.rank == 1 and indices.dims else Value(dims=shape)
+    return gather(x, indices, axis=0, node=node) if x.rank == 1 and indices.dims else Value(dims=shape)
 
 
 @rule("GatherND")
@@ -61,8 +62,8 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape | None:
         raise InferenceError(f"has batch_dims {batch_dims}, which is out of range")
     if not isinstance(depth, int):
         return None
-    complaint = f"cannot index {depth} axes of {format_shape(x.shape[batch_dims:])}"
-    require(0 < depth <= x.rank - batch_dims, complaint)
+    if not 0 < depth <= x.rank - batch_dims:
+        raise InferenceError(f"cannot index {depth} axes of {format_shape(x.shape[batch_dims:])}")
     return (*outer, *x.shape[batch_dims + depth :])
 
 
@@ -86,8 +87,6 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
 
 
 def _updated(x: Value, indices: Value, updates: Value, reduction: str) -> Value:
-    if reduction not in _REDUCTIONS:
-        raise InferenceError(f"has the unknown reduction {quoted(reduction)}")
     if reduction == "mean" and x.dtype in DTYPES and DTYPES[x.dtype].kind in ("bool", "string", "complex"):
         raise InferenceError(f"cannot take the mean of {DTYPES[x.dtype].name} elements")
     # An assignment into a list is followed, since that is how exporters write `shape[i] = n`.
@@ -112,9 +111,11 @@ def tensor_scatter(cache: Value, update: Value, indices: Value | None, *, axis: 
     axis = normal_axis(axis, cache.rank)
     require(axis > 0, "cannot write along the batch axis")
     written = shape_of_rank(update, cache.rank, "an update")
-    complaint = f"cannot write {format_shape(written)} into {format_shape(cache.shape)} along axis {axis}"
-    require(not any(map(differ, with_dim(written, axis, UNKNOWN), cache.shape)), complaint)
-    require(not at_most(cache.shape[axis] + 1, written[axis]), complaint)
+    is_too_long = at_most(cache.shape[axis] + 1, written[axis])
+    if is_too_long or any(map(differ, with_dim(written, axis, UNKNOWN), cache.shape)):
+        raise InferenceError(
+            f"cannot write {format_shape(written)} into {format_shape(cache.shape)} along axis {axis}"
+        )
     if indices is not None:
         agree(shape_of_rank(indices, 1, "write_indices")[0], cache.shape[0], "the batch sizes")
     return cache.shape
@@ -185,7 +186,8 @@ def slice_(
     shape, picks = list(x.shape), {}
     for axis, start, end, step in zip(sliced, listed(starts), listed(ends), listed(steps), strict=True):
         require(step != 0, "has a step of 0")
-        if UNKNOWN in (start, end) or not isinstance(step, int):
+        # Backwards, the specification takes nothing up to an open end, and onnxruntime all.
+        if UNKNOWN in (start, end) or not isinstance(step, int) or (step < 0 and end in _OPEN_ENDS):
             shape[axis] = node.new_symbol()
             continue
         first, length = _extent(node, shape[axis], start, end, step)
@@ -200,7 +202,7 @@ def _extent(node: Node, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim
     """The first position of a slice, and its length."""
     if step > 0:
         first = _position(node, size, start)
-        span = _position(node, size, end) - first
+        span = (size if end in _OPEN_ENDS else _position(node, size, end)) - first
     else:
         # Backwards, the places between elements serve as bounds: index i starts at place i + 1.
         after = _position(node, size, start, shift=1)
@@ -217,9 +219,12 @@ def _position(node: Node, size: Dim, index: Dim, shift: int = 0) -> Dim:
         return 0 if index + shift == 0 else minimum(index + shift, size)
     if _is_natural_given(index, size - 1):  # On an empty axis the sign makes no difference.
         return minimum(maximum(index + shift, 0), size)
-    # A negated size, as in x[-n:], counts from the end: the case of an empty tensor is passed over.
-    if node.is_positive(-index):
-        return size if index + shift == 0 else maximum(size + index + shift, 0)
+    from_end = size if index + shift == 0 else maximum(size + index + shift, 0)
+    if node.at_most(index, -1):
+        return from_end
+    if node.is_natural(-index):  # x[-n:] counts from the end, unless n is 0.
+        at_zero = minimum(shift, size)
+        return at_zero + (from_end - at_zero) * minimum(-index, 1)
     is_negative = minimum(maximum(-index, 0), 1)
     return minimum(maximum(index + shift + size * is_negative, 0), size)
 

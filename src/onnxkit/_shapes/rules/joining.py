@@ -1,6 +1,7 @@
 """Operators that join, split, repeat or pad tensors."""
 
 from onnxkit._shapes.contents import concatenate, fixed, holding, select, stretch
+from onnxkit._shapes.expr import INT64_MAX
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Node,
@@ -9,7 +10,7 @@ from onnxkit._shapes.rules import (
     Value,
     agree,
     agree_shapes,
-    broadcast,
+    at_most,
     ceil_div,
     differ,
     format_shape,
@@ -31,14 +32,13 @@ def concat(*parts: Value, axis: int = 1) -> Value:
     if not ranked:
         return Value()
     axis = normal_axis(axis, len(ranked[0]))
-    shape = ranked[0]
+    shape = with_dim(ranked[0], axis, UNKNOWN)
     for other in ranked[1:]:
-        fits = len(other) == len(shape) and not any(map(differ, with_dim(shape, axis, UNKNOWN), other))
-        if not fits:
+        if len(other) != len(shape) or any(map(differ, shape, other)):
             raise InferenceError(
                 f"cannot join {format_shape(ranked[0])} and {format_shape(other)} along axis {axis}"
             )
-        shape = agree_shapes(with_dim(shape, axis, UNKNOWN), other, "the shapes")
+        shape = agree_shapes(shape, with_dim(other, axis, UNKNOWN), "the shapes")
     length = total(UNKNOWN if part.dims is None else part.dims[axis] for part in parts)
     result = Value(dims=with_dim(shape, axis, length))
     if any(part.data for part in parts) and all(part.is_small for part in parts):
@@ -60,7 +60,8 @@ def split_(
     if split is not None:
         agree(shape_of_rank(split, 1, "split")[0], count, "the numbers of sizes and of outputs")
         sizes = node.sizes(split) if split.is_small else tuple(node.new_symbol() for _ in range(count))
-        agree(total(sizes), whole, f"the sum of split and the size of axis {axis}")
+        agree(total(sizes), whole, "the sum of split and the size of the axis")
+        node.needs_equal(total(sizes), whole)
     elif num_outputs is None:
         if isinstance(whole, int) and whole % count != 0:
             raise InferenceError(f"cannot split {whole} into {count} equal parts")
@@ -86,7 +87,7 @@ def cut(x: Value, axis: int, sizes: Shape) -> list[Value]:
 @rule("Expand")
 def expand(x: Value, shape: Value, *, node: Node) -> Value:
     shape_of_rank(shape, 1, "a shape")
-    sizes = broadcast(x.shape, shape.elements)
+    sizes = node.broadcast(x.shape, shape.elements)
     read = (1,) * (len(sizes) - len(shape.elements)) + shape.elements
     dims = tuple(
         node.or_new_symbol(size) if dim is UNKNOWN else size for size, dim in zip(sizes, read, strict=True)
@@ -125,6 +126,7 @@ def pad(x: Value, pads: Value, fill: Value | None, axes: Value | None, *, mode: 
     amounts = pads._replace(dims=(2 * len(padded),)).elements
     shape = list(x.shape)
     for axis, before, after in zip(padded, amounts, amounts[len(padded) :], strict=False):
+        require(not at_most(INT64_MAX + 1, before + after), "has pads whose sum overflows")
         shape[axis] = node.new_symbol() if before + after is UNKNOWN else shape[axis] + before + after
     result = Value(dims=tuple(shape))
     is_list = x.rank == 1 and x.dtype in INTEGERS

@@ -16,6 +16,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
 )
 from onnxkit._shapes.rules.operands import at_least, match_shape, named_type, require_choice, scalar, share
+from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -87,15 +88,6 @@ def rms_normalization(x: Value, scale: Value, *, axis: int) -> Output:
     return layer_normalization(x, scale, axis=axis)[0]
 
 
-@rule("SimplifiedLayerNormalization")
-def simplified_layer_normalization(
-    x: Value, scale: Value, *, axis: int = -1, stash_type: int = TensorProto.FLOAT
-) -> Outputs:
-    """onnxruntime's forerunner of RMSNormalization, which it keeps in the default domain."""
-    _, statistic, _ = layer_normalization(x, scale, axis=axis, stash_type=stash_type)
-    return [Value(scale.dtype, x.dims), statistic]
-
-
 @rule("Dropout")
 def dropout(x: Value, *options: Value | None, node: Node) -> Outputs:
     for option, name in zip(options, ("ratio", "training_mode"), strict=False):
@@ -141,8 +133,12 @@ def recurrent(
 
 
 @rule("NegativeLogLikelihoodLoss")
-def loss(scores: Value, target: Value, weight: Value | None = None, *, reduction: str) -> Shape | None:
-    require_choice(reduction, ("none", "sum", "mean"), "reduction")
+def loss(
+    scores: Value, target: Value, weight: Value | None = None, *, reduction: str, node: Node
+) -> Shape | None:
+    if reduction not in ("none", "sum", "mean"):
+        node.tolerate(f"has the unknown reduction {quoted(reduction)}")
+        return None
     samples = target.dims
     classes: Shape = (UNKNOWN,)
     if scores.dims is not None:
@@ -154,6 +150,6 @@ def loss(scores: Value, target: Value, weight: Value | None = None, *, reduction
 
 @rule("SoftmaxCrossEntropyLoss")
 def softmax_cross_entropy(
-    scores: Value, labels: Value, weight: Value | None = None, *, reduction: str
+    scores: Value, labels: Value, weight: Value | None = None, *, reduction: str, node: Node
 ) -> Outputs:
-    return [loss(scores, labels, weight, reduction=reduction), scores.dims]
+    return [loss(scores, labels, weight, reduction=reduction, node=node), scores.dims]

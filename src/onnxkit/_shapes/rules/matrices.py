@@ -45,9 +45,17 @@ def transposed(shape: Shape) -> Shape:
     return *shape[:-2], *reversed(shape[-2:])
 
 
-@rule("MatMul", "MatMulInteger")
+@rule("MatMulInteger")
 def matmul(a: Value, b: Value) -> Shape:
     return matrix_product(shape_of_min_rank(a, 1, "A"), shape_of_min_rank(b, 1, "B"))
+
+
+@rule("MatMul")
+def matmul_with_facts(a: Value, b: Value, *, node: Node) -> Shape:
+    shape = matmul(a, b)
+    node.needs_equal(a.shape[-1], b.shape[-2:][0])
+    node.broadcast(a.shape[:-2], b.shape[:-2])
+    return shape
 
 
 @rule("QLinearMatMul")
@@ -97,8 +105,8 @@ def grouped_matmul(
 @rule("Einsum")
 def einsum(*operands: Value, equation: str, node: Node) -> Shape:
     terms, result = parse_equation(equation)
-    counts = f"{counted(len(terms), 'term')} for {counted(len(operands), 'input')}"
     if len(terms) != len(operands):
+        counts = f"{counted(len(terms), 'term')} for {counted(len(operands), 'input')}"
         raise InferenceError(f"has {counts} in {quoted(equation)}")
     sizes: dict[str, Dim] = {}
     batches = []
@@ -149,5 +157,5 @@ def label_axes(term: str, operand: Value) -> tuple[dict[str, Dim], Shape]:
     start, end = len(before), len(before) + spare
     sizes: dict[str, Dim] = {}
     for label, dim in zip(labels, shape[:start] + shape[end:], strict=True):
-        sizes[label] = agree(sizes.get(label, UNKNOWN), dim, f"the sizes of {quoted(label)} in one term")
+        sizes[label] = agree(sizes.get(label, UNKNOWN), dim, "the sizes of a label that one term repeats")
     return sizes, shape[start:end]

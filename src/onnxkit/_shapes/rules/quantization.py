@@ -135,7 +135,7 @@ def _check_scale(x: Value, scale: Value, axis: int, block_size: int) -> None:
         return
     length = x.dims[normal_axis(axis, x.rank)]
     expected = with_dim(x.dims, axis, ceil_div(length, block_size)) if block_size else (length,)
-    match_shape(scale, expected, f"a scale, for axis {axis} of {x},")
+    match_shape(scale, expected, "a scale, along the axis of its input,")
 
 
 def _code_group(

@@ -1,6 +1,6 @@
 """Operators that reduce, rank or accumulate along axes."""
 
-from functools import partial, reduce
+from functools import reduce
 from itertools import accumulate
 
 from onnxkit._shapes import scalars
@@ -45,8 +45,7 @@ def reduction(
     result = Value(dims=_reduced(x.shape, reduced, keepdims))
     if not (x.data and result.size == 1 and node.op_type in _STEPS and x.dtype in scalars.INTEGERS):
         return result
-    element = reduce(partial(scalars.combine, node, _STEPS[node.op_type], x.dtype), x.data)
-    return result._replace(data=(scalars.stored(node, element, x.dtype),))
+    return result._replace(data=(reduce(scalars.operation(node, _STEPS[node.op_type], x.dtype), x.data),))
 
 
 @rule("ArgMax", "ArgMin")
@@ -65,6 +64,7 @@ def top_k(x: Value, k: Value, *, axis: int, node: Node) -> Outputs:
     size = x.shape[normal_axis(axis, x.rank)]
     if at_most(size + 1, k.item):
         raise InferenceError(f"cannot take the top {k.item} of {size}")
+    node.needs_at_most(k.item, size)
     if k.item == 0:
         node.tolerate("has a K of 0, where the specification asks for a positive one")
     return [with_dim(x.shape, axis, node.or_new_symbol(k.item))] * 2
@@ -76,10 +76,8 @@ def cumulative(x: Value, axis: Value, *, exclusive: int, reverse: int, node: Nod
         normal_axis(axis.item, x.rank)
     if x.data is None or x.rank != 1 or exclusive or reverse or x.dtype not in scalars.INTEGERS:
         return Value(dims=x.dims)
-    step = partial(scalars.combine, node, "Add" if node.op_type == "CumSum" else "Mul", x.dtype)
-    return Value(
-        dims=x.dims, data=tuple(scalars.stored(node, sofar, x.dtype) for sofar in accumulate(x.data, step))
-    )
+    step = scalars.operation(node, "Add" if node.op_type == "CumSum" else "Mul", x.dtype)
+    return Value(dims=x.dims, data=tuple(accumulate(x.data, step)))
 
 
 @rule("Det")

@@ -23,6 +23,9 @@ from onnxkit._shapes.rules import (
 )
 from onnxkit.errors import InferenceError
 
+_LONGEST_CHOICE = 60
+"""Each Reshape may double a formula that chooses between a size and a copy. A longer one gets a name."""
+
 
 @rule("Shape")
 def shape_(x: Value, *, start: int = 0, end: int | None = None) -> Value:
@@ -42,78 +45,98 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
         raise Undetermined
     shape_of_rank(shape, 1, "a shape")
     wanted = shape.elements
-    complaint = f"cannot reshape {'?' if x.dims is None else format_shape(x.dims)} to {format_shape(wanted)}"
-    if wanted.count(-1) > 1:
-        raise InferenceError(f"{complaint}: only one size may be -1")
-    if any(isinstance(dim, int) and dim < -1 for dim in wanted):
-        raise InferenceError(f"{complaint}: a size is negative")
-    if allowzero and 0 in wanted and (-1 in wanted):
-        raise InferenceError(f"{complaint}: allowzero forbids 0 with -1")
+    _check_target(x, wanted, allowzero)
+    rest = wanted.index(-1) if -1 in wanted else None
+    target = [
+        UNKNOWN if axis == rest else _target_size(node, x, axis, entry, allowzero, may_be_rest=rest is None)
+        for axis, entry in enumerate(wanted)
+    ]
+    if rest is not None:
+        for axis, entry in enumerate(wanted):
+            if isinstance(entry, Expr):
+                target[axis] = node.or_new_symbol(target[axis])
+            # Beside a 0, any size would do for the -1. With allowzero onnxruntime picks one, and runs on.
+            if axis != rest and not allowzero:
+                node.needs_at_most(1, target[axis])
+        size = _remaining_size(x, wanted, target, rest)
+        target[rest] = node.or_new_symbol(size) if UNKNOWN in wanted else size
+        return _reshaped(x, tuple(target))
 
-    target = list(wanted)
-    copied = [] if allowzero else [axis for axis, dim in enumerate(wanted) if dim == 0]
-    for axis in copied:
-        if x.dims is not None and axis >= x.rank:
-            raise InferenceError(f"{complaint}: there is no axis {axis} for 0 to copy")
-        target[axis] = UNKNOWN if x.dims is None else x.dims[axis]
-
-    # One size that is not given follows from the others, whether it is -1 or is not known.
-    missing = [axis for axis, dim in enumerate(wanted) if dim is UNKNOWN]
-    missing += [axis for axis, dim in enumerate(wanted) if dim == -1]
-    if not allowzero:
-        _allow_for_zeros(node, x, target, copied, is_whole=not missing)
-    if missing:
-        *free, last = missing
-        for axis in free:
-            target[axis] = node.new_symbol()
-        rest = [dim for axis, dim in enumerate(target) if axis != last and axis not in copied]
-        # Without a -1, one of the free sizes may be 0, and then nothing follows.
-        size = UNKNOWN if free and -1 not in wanted else _remaining_size(x, rest, copied, complaint)
-        target[last] = node.or_new_symbol(size) if UNKNOWN in wanted else size
-    elif x.dims is not None:
-        counts = x.size, product(target)
-        require(not all(isinstance(n, int) for n in counts) or not differ(*counts), complaint)
+    # A size that is not plainly the one asked for follows from the others, unless they may be 0.
+    doubtful = [
+        axis
+        for axis, entry in enumerate(wanted)
+        if entry != 0 and (entry is UNKNOWN or target[axis] != entry)
+    ]
+    if len(doubtful) == 1 and all(
+        node.at_most(1, size) for axis, size in enumerate(target) if axis not in doubtful
+    ):
+        size = _remaining_size(x, wanted, target, *doubtful)
+        target[doubtful[0]] = target[doubtful[0]] if size is UNKNOWN else size
+    for axis in doubtful:
+        target[axis] = node.or_new_symbol(target[axis])
+    if x.dims is not None:
+        before, after = x.size, product(target)
+        if isinstance(before, int) and isinstance(after, int) and before != after:
+            raise _misfit(x, wanted)
+        if len(doubtful) <= 1:
+            node.needs_equal(before, after)
     return _reshaped(x, tuple(target))
 
 
-def _allow_for_zeros(node: Node, x: Value, target: list[Dim], copied: list[int], *, is_whole: bool) -> None:
-    """Correct the computed sizes, such as `n//8`, that may come to the 0 that means "copy"."""
-    if x.dims is None:
-        return
-
-    def may_copy(axis: int, dim: Dim) -> bool:
-        if not isinstance(dim, Expr) or dim is UNKNOWN or axis >= x.rank or dim in x.shape:
-            return False
-        return not node.is_positive(dim) and exact_quotient(x.size, dim) is None
-
-    doubtful = [axis for axis, dim in enumerate(target) if may_copy(axis, dim)]
-    if is_whole and len(doubtful) == 1 and x.size is not UNKNOWN:
-        [axis] = doubtful
-        others = [dim for other, dim in enumerate(target) if other != axis and other not in copied]
-        target[axis] = _remaining_size(x, others, copied, "has sizes that do not fit its input")
-        return
-    windows = {dim // width for dim in x.shape for width in target} if is_whole and doubtful else set()
-    for axis in doubtful:
-        dim = target[axis]
-        if dim not in windows:
-            may_be_rest = -1 not in target and not node.is_natural(dim)
-            target[axis] = UNKNOWN if may_be_rest else dim + x.shape[axis] * (1 - minimum(dim, 1))
+def _check_target(x: Value, wanted: Shape, allowzero: int) -> None:
+    if wanted.count(-1) > 1:
+        raise _misfit(x, wanted, ": only one size may be -1")
+    if any(isinstance(entry, int) and entry < -1 for entry in wanted):
+        raise _misfit(x, wanted, ": a size is negative")
+    if allowzero and 0 in wanted and -1 in wanted:
+        raise _misfit(x, wanted, ": allowzero forbids 0 with -1")
+    if not allowzero and x.dims is not None and 0 in wanted[x.rank :]:
+        raise _misfit(x, wanted, f": there is no axis {wanted.index(0, x.rank)} for 0 to copy")
 
 
-def _remaining_size(x: Value, others: list[Dim], copied: list[int], complaint: str) -> Dim:
-    """Divide the number of elements by the other sizes. Those that both shapes have cancel first."""
+def _misfit(x: Value, wanted: Shape, cause: str = "") -> InferenceError:
+    given = "?" if x.dims is None else format_shape(x.dims)
+    return InferenceError(f"cannot reshape {given} to {format_shape(wanted)}{cause}")
+
+
+def _target_size(node: Node, x: Value, axis: int, entry: Dim, allowzero: int, *, may_be_rest: bool) -> Dim:
+    """The size that an entry of the target asks for. One that is computed may come to 0 or -1 too."""
+    if isinstance(entry, int):
+        return entry if entry or allowzero else UNKNOWN if x.dims is None else x.dims[axis]
+    if entry is UNKNOWN or (may_be_rest and not node.is_natural(entry)):
+        return UNKNOWN
+    node.needs_at_most(0, entry)
+    if allowzero or node.at_most(1, entry):
+        return entry
     if x.dims is None:
         return UNKNOWN
-    have = [dim for axis, dim in enumerate(x.dims) if axis not in copied]
-    for dim in others[:]:
-        if dim in have and dim not in (0, UNKNOWN):
-            have.remove(dim)
-            others.remove(dim)
-    count, divisor = product(have), product(others)
-    if divisor == 0:
+    if axis >= x.rank:
+        node.needs_at_most(1, entry)  # There is nothing to copy.
+        return entry
+    copied = x.dims[axis]
+    if copied == entry or node.at_most(copied, entry) or exact_quotient(copied, entry) is not None:
+        return entry  # Where that is 0, so is what it copies.
+    size = entry + copied * (1 - minimum(entry, 1))
+    return size if len(str(size)) <= _LONGEST_CHOICE else UNKNOWN
+
+
+def _remaining_size(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
+    """The number of elements over the other sizes, none of which is 0. Equal sizes cancel first."""
+    if x.dims is None:
         return UNKNOWN
-    if isinstance(x.size, int) and x.size and isinstance(count, int) and isinstance(divisor, int):
-        require(count % divisor == 0, complaint)
+    copied = {at for at, entry in enumerate(wanted) if entry == 0 and target[at] is UNKNOWN}
+    have = [size for at, size in enumerate(x.dims) if at not in copied]
+    divisor: Dim = 1
+    for at, size in enumerate(target):
+        if at != axis and at not in copied:
+            if size in have and size not in (0, UNKNOWN):
+                have.remove(size)
+            else:
+                divisor *= size
+    count = product(have)
+    if isinstance(count, int) and isinstance(divisor, int) and divisor and count % divisor:
+        raise _misfit(x, wanted)
     return count // divisor
 
 
@@ -127,7 +150,7 @@ def flatten(x: Value, *, axis: int) -> Value:
 
 
 @rule("Squeeze")
-def squeeze(x: Value, axes: Value | None) -> Value:
+def squeeze(x: Value, axes: Value | None, *, node: Node) -> Value:
     if axes is None or axes.constant == ():
         if not all(dim == 1 or differ(dim, 1) for dim in x.shape):
             raise Undetermined
@@ -140,6 +163,7 @@ def squeeze(x: Value, axes: Value | None) -> Value:
     for axis in dropped:
         if differ(x.shape[axis], 1):
             raise InferenceError(f"cannot remove axis {axis} of {format_shape(x.shape)}: it is not 1")
+        node.needs_equal(x.shape[axis], 1)
     return _reshaped(x, tuple(dim for axis, dim in enumerate(x.shape) if axis not in dropped))
 
 

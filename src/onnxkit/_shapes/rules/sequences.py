@@ -124,7 +124,7 @@ def split_to_sequence(x: Value, split: Value | None, *, axis: int, keepdims: int
         require(
             not any(isinstance(size, int) and size < 0 for size in split.elements), "has a negative split"
         )
-        agree(total(split.elements), whole, f"the sum of split and the size of axis {axis}")
+        agree(total(split.elements), whole, "the sum of split and the size of the axis")
         return _listing(cut(x, axis, split.elements), x.dtype)
 
     chunk = split.item
