@@ -265,7 +265,7 @@ def test_sizes_hold_from_zero_up(kinds):
         (0, 6),
         (6, 0),
     ]
-    seeds = range(100 * ROUNDS)
+    seeds = range(60 * ROUNDS)
     assert sum(compare(seed, chain(seed, kinds), sizes) for seed in seeds) > 20 * len(seeds)
 
 

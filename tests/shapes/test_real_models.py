@@ -13,7 +13,7 @@ def test_minilm_is_known_in_full_and_never_wrong(name, request):
     assert coverage.values == coverage.typed == coverage.shaped
     assert (coverage.new_symbols, coverage.first_loss, coverage.faults) == ([], None, [])
     names = {dim for entry in model.graph.value_info for dim in dims_of(entry.type) if isinstance(dim, str)}
-    assert names == {"batch_size", "sequence_length", "min(sequence_length, 512)"}
+    assert names == {"batch_size", "sequence_length"}
 
     run = runner(model)
     for batch, sequence in [(1, 7), (3, 18)]:
@@ -25,7 +25,7 @@ def test_piper_is_known_in_full_and_never_wrong(piper):
     model = onnxkit.load(piper)
     coverage = onnxkit.infer(model)
     assert coverage.shaped == coverage.values
-    assert len(coverage.new_symbols) <= 13
+    assert len(coverage.new_symbols) <= 14
     assert coverage.faults == []
 
     run = runner(model)

@@ -49,14 +49,14 @@ def test_contradictions_are_reported(layer, words):
     layer.assert_fault(words)
 
 
-def test_a_product_that_float32_would_round_stays_unknown():
-    assert Layer("Resize", "h", None, floats(0.52)).shapes() == [[None]]
+def test_a_product_that_float32_would_round_gets_a_symbol():
+    assert Layer("Resize", "h", None, floats(0.52)).shapes() == [["resize__0"]]
 
 
 @pytest.mark.parametrize("scale", [0.7, 0.3, 0.9, 1.2, 1 / 3, 2 / 3, 1 / 300])
 def test_a_plain_fraction_gives_a_formula_that_holds_at_every_size(scale):
     model = parse(f"(float[n] x) => (y) <float[1] s = {{{scale}}}> {{ y = Resize(x, , s) }}")
     run = runner(model)
-    assert onnxkit.infer(model).shaped == 1
+    assert onnxkit.infer(model, assume=["n <= 100000"]).shaped == 1
     for size in range(300, 1500):
         assert_never_wrong(model, run({"x": np.zeros(size, np.float32)}), {"n": size})

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from support.inferred import assert_never_wrong, dims_of, runner, types_of
 
@@ -55,12 +56,12 @@ def with_weights(text, **shapes):
     return onnx.load_from_string(model.SerializeToString())
 
 
-def assert_known(made, operators, feeds, *runs):
+def assert_known(made, operators, feeds, *runs, assume=()):
     """Infer a model of `onnx`'s afresh. `feeds` makes the inputs for each of the sizes in `runs`."""
     model = onnxkit.load_from_string(made.SerializeToString())
     assert set(operators) <= {node.op_type for node in model.graph.node}
     del model.graph.value_info[:]
-    coverage = onnxkit.infer(model)
+    coverage = onnxkit.infer(model, assume=assume)
     assert (coverage.shaped, coverage.new_symbols, coverage.faults) == (coverage.values, [], [])
     run = runner(model)
     for sizes in runs:
@@ -87,6 +88,22 @@ def test_static_quantization(tmp_path):
     assert_known(onnx.load(path), operators, feeds, {"n": 1, "h": 6, "w": 9}, {"n": 2, "h": 11, "w": 4})
 
 
+def test_the_blocked_layout_of_an_optimized_classifier(tmp_path):
+    model = with_weights(CLASSIFIER, kernels=(32, 3, 3, 3), classes=(64, 5), offsets=(5,))
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    optimized = onnx.load(options.optimized_model_filepath)
+    if "com.microsoft.nchwc" not in {node.domain for node in optimized.graph.node}:
+        pytest.skip("onnxruntime has no blocked layout for this processor")
+
+    def feeds(n, h, w):
+        return {"x": np.ones((n, 3, h, w), np.float32)}
+
+    assert_known(optimized, ["ReorderOutput"], feeds, {"n": 1, "h": 2, "w": 9}, {"n": 2, "h": 5, "w": 4})
+
+
 def test_a_language_model_with_four_bit_weights():
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -103,7 +120,9 @@ def test_a_language_model_with_four_bit_weights():
         {"sequence": 1, "past": 5, "total": 6},
         {"sequence": 1, "past": 16, "total": 6},
     ]
-    inferred = assert_known(quantizer.model.model, ["GatherBlockQuantized", "MatMulNBits"], feeds, *runs)
+    inferred = assert_known(
+        quantizer.model.model, ["GatherBlockQuantized", "MatMulNBits"], feeds, *runs, assume=["total <= 4096"]
+    )
     assert dims_of(types_of(inferred.graph)["new_keys"]) == [1, 2, "max(past, total)", 8]
 
 

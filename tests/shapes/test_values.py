@@ -20,7 +20,7 @@ PRELUDE = "shape = Shape(x) n = Gather(shape, one) ns = Unsqueeze(n, first)"
         ("y = Flatten<axis=2>(x)", ["b*n", 6]),
         ("y = Reshape(x, pair)", ["3*b*n", 2]),
         ("t = Concat<axis=0>(start, pair) y = Reshape(x, t)", ["b", "n", 3, 2]),
-        ("t = Concat<axis=0>(ns, last) y = Reshape(x, t)", ["n", "6*b"]),
+        ("t = Concat<axis=0>(ns, last) y = Reshape(x, t)", ["b + n - b*min(n, 1)", "6*b*min(n, 1)"]),
         ("y = Range(zero, n, two)", ["(n + 1)//2"]),
         ("t = Size(x) y = Range(zero, t, one)", ["6*b*n"]),
         ("t = ReduceProd(shape) y = ConstantOfShape(t)", ["6*b*n"]),
@@ -55,11 +55,22 @@ PRELUDE = "shape = Shape(x) n = Gather(shape, one) ns = Unsqueeze(n, first)"
 )
 def test_sizes_are_followed(nodes, expected):
     model = parse(f"(float[b, n, 6] x) => (y) {CONSTANTS} {{ {PRELUDE} {nodes} }}")
-    assert onnxkit.infer(model).faults == []
+    assert onnxkit.infer(model, assume=["n <= 1000"] if "Cast" in nodes else []).faults == []
     assert dims_of(types_of(model.graph)["y"]) == expected
     run = runner(model)
     for b, n in [(1, 2), (3, 9)]:
         assert_never_wrong(model, run({"x": np.ones((b, n, 6), np.float32)}), {"b": b, "n": n})
+
+
+@pytest.mark.parametrize(
+    ("to", "most"), [(onnxkit.TensorProto.FLOAT, 2**24), (onnxkit.TensorProto.INT32, 2**31 - 1)]
+)
+def test_a_size_passes_through_a_narrow_type_only_if_it_fits(to, most):
+    steps = f"n = Shape(x) narrow = Cast<to={to}>(n) wide = Cast<to=7>(narrow) y = ConstantOfShape(wide)"
+    for limit, expected in (most, "n"), (most + 1, "constantofshape__0"):
+        model = parse(f"(float[n] x) => (y) {{ {steps} }}")
+        onnxkit.infer(model, assume=[f"n <= {limit}"])
+        assert dims_of(model.graph.output[0].type) == [expected]
 
 
 def test_a_size_read_from_a_shape_is_not_negative():

@@ -5,10 +5,9 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from onnxkit._shapes.bounds import lowest
 from onnxkit._shapes.checks import broadcast
-from onnxkit._shapes.dims import Shape, substitute
-from onnxkit._shapes.expr import UNKNOWN, Dim, symbol, symbols_of
+from onnxkit._shapes.dims import Shape
+from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import FaultKind
 from onnxkit._shapes.values import Value
@@ -69,11 +68,6 @@ class Node:
     def is_natural(self, dim: Dim) -> bool:
         """Whether `dim` is certainly zero or more."""
         return self.symbols.facts.is_natural(dim)
-
-    def is_positive(self, dim: Dim) -> bool:
-        """Whether `dim` is certainly one or more, so long as no tensor is empty."""
-        from_one = {name: symbol(name) + 1 for name in symbols_of(dim)}
-        return self.at_most(1, dim) or lowest(substitute(dim, from_one)) >= 1
 
     def at_most(self, left: Dim, right: Dim) -> bool:
         """Whether `left <= right` is certain, given what is assumed and what the nodes so far need."""

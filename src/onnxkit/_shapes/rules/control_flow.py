@@ -66,13 +66,16 @@ def loop(
     carried, results = _settle(body, [counter, running], initial)
 
     # onnxruntime heeds the body's condition even when the node is given none.
-    never_stops = (condition is None or condition.item == 1) and results[0].item == 1
+    starts = condition is None or condition.item == 1
+    never_stops = starts and results[0].item == 1
     trips = UNKNOWN if limit is None or not never_stops else limit.item
     trips = trips if node.is_natural(trips) else maximum(trips, 0)
     finals = _final_states(node, initial, carried, results[1 : 1 + count], trips)
     scanned = results[1 + count :]
     trips = node.or_new_symbol(trips) if scanned else trips
-    return [*finals, *(_stacked(_after_trips(node, value, trips), 0, trips) for value in scanned)]
+    most = 1 if limit is None else limit.item
+    has_run = minimum(maximum(most, 0) if starts and most is not UNKNOWN else trips, 1)
+    return [*finals, *(_stacked(_once_run(value, has_run), 0, trips) for value in scanned)]
 
 
 @rule("Scan", since=9)
@@ -170,11 +173,10 @@ def _next_state(index: int, before: Value, after: Value) -> Value:
     return join(before, after)
 
 
-def _after_trips(node: Node, value: Value, trips: Dim) -> Value:
+def _once_run(value: Value, has_run: Dim) -> Value:
     """A loop that never runs gives 0 for the sizes that only a run of its body would tell."""
-    if value.dims is None or node.at_most(1, trips):
+    if value.dims is None:
         return value
-    has_run = minimum(trips, 1)
     return value._replace(dims=tuple(dim if isinstance(dim, int) else dim * has_run for dim in value.dims))
 
 

@@ -240,8 +240,9 @@ def pool(
     x: Value, *, kernel_shape: tuple[int, ...] = (), ceil_mode: int = 0, node: Node, **attributes: Any
 ) -> Shape:
     batch, channels, *image = _image_for(x, kernel_shape)
-    for size in image:
-        node.needs_at_most(1, size)
+    if node.at_most(1, batch):  # Only an empty batch may have empty images.
+        for size in image:
+            node.needs_at_most(1, size)
     count = Slide.covering_positions if ceil_mode == 1 else _pooled_positions
     moves = slides(kernel_shape, attributes)
     # onnxruntime pads to the same size as if the kernel were not dilated, and the specification does not.

@@ -58,7 +58,7 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
             # Beside a 0, any size would do for the -1. With allowzero onnxruntime picks one, and runs on.
             if axis != rest and not allowzero:
                 node.needs_at_most(1, target[axis])
-        size = _remaining_size(x, wanted, target, rest)
+        size = _rest(x, wanted, target, rest)
         target[rest] = node.or_new_symbol(size) if UNKNOWN in wanted else size
         return _reshaped(x, tuple(target))
 
@@ -119,6 +119,17 @@ def _target_size(node: Node, x: Value, axis: int, entry: Dim, allowzero: int, *,
         return entry  # Where that is 0, so is what it copies.
     size = entry + copied * (1 - minimum(entry, 1))
     return size if len(str(size)) <= _LONGEST_CHOICE else UNKNOWN
+
+
+def _rest(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
+    """The size for the -1. Where a size of the input is asked for and is 0, there is nothing left for it."""
+    copies = [
+        at
+        for at, entry in enumerate(wanted)
+        if entry in (x.dims or ()) and entry not in (0, UNKNOWN, target[at])
+    ]
+    plain = [wanted[at] if at in copies else size for at, size in enumerate(target)]
+    return _remaining_size(x, wanted, plain, axis) * product(minimum(wanted[at], 1) for at in copies)
 
 
 def _remaining_size(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
