@@ -126,7 +126,7 @@ def _rest(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
     copies = [
         at
         for at, entry in enumerate(wanted)
-        if entry in (x.dims or ()) and entry not in (0, UNKNOWN, target[at])
+        if entry in (x.dims or ()) and wanted.count(entry) == 1 and entry not in (0, UNKNOWN, target[at])
     ]
     plain = [wanted[at] if at in copies else size for at, size in enumerate(target)]
     return _remaining_size(x, wanted, plain, axis) * product(minimum(wanted[at], 1) for at in copies)
