@@ -5,7 +5,14 @@ Each report takes a `ModelProto` or a path, and returns frozen dataclasses. A pa
 
 from onnxkit._reports.cost import Cost, ModuleCost, Uncounted, cost
 from onnxkit._reports.diff import Change, Diff, NodeChange, TensorChange, diff
-from onnxkit._reports.quantization import Quantization, QuantizedTensor, annotate_quantization, quantization
+from onnxkit._reports.quantization import (
+    FloatWeight,
+    ModuleQuantization,
+    Quantization,
+    QuantizedTensor,
+    annotate_quantization,
+    quantization,
+)
 from onnxkit._reports.sharding import (
     AxisSlice,
     DeviceLoad,
@@ -17,7 +24,7 @@ from onnxkit._reports.sharding import (
     sharding,
     weight_slice,
 )
-from onnxkit._reports.stored import Weight
+from onnxkit._reports.subject import Weight
 from onnxkit._reports.summary import Port, Summary, summarize
 
 __all__ = [
@@ -26,7 +33,9 @@ __all__ = [
     "Cost",
     "DeviceLoad",
     "Diff",
+    "FloatWeight",
     "ModuleCost",
+    "ModuleQuantization",
     "NodeChange",
     "Port",
     "Quantization",

@@ -184,7 +184,7 @@ def test_functions_cost_what_each_call_does():
     ("nodes", "op_type", "reason"),
     [
         ("y = local.Mystery(x)", "Mystery", "no formula"),
-        ("y = com.microsoft.MoE(x)", "MoE", "no formula"),
+        ("y = com.microsoft.AttnLSTM(x)", "AttnLSTM", "no formula"),
         (f"y = Loop(n, c, x) {BODY}", "Loop", "trips"),
         ("y = MatMul(unranked, x)", "MatMul", "shape"),
     ],

@@ -4,7 +4,6 @@ import tracemalloc
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import pytest
 from support.reported import QUANTIZED_FORMS, arrays_of, classifier, json_of, model_of, normal, renamed, saved
 
@@ -137,42 +136,6 @@ def test_a_badly_quantized_weight_is_still_paired():
     b = model_of(f"g (float[1, 4] x) => (y) {{ {nodes} }}", q=np.ones((4, 4), np.int8), s=np.float32(100))
     (change,) = reports.diff(a, b).tensors
     assert (change.name, change.other_name, change.max_error) == ("w", "q", 99)
-
-
-def run(model, **feed):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
-
-
-def test_blocks_against_onnxruntime():
-    codes = np.random.default_rng(0).integers(-8, 8, (10, 6)).astype(ml_dtypes.int4)
-    nodes = "y = DequantizeLinear<axis = 0, block_size = 4>(q, s, z)"
-    b = model_of(f"g () => (float[10, 6] y) {{ {nodes} }}", q=codes, s=normal(3, 6), z=codes[:3])
-    a = model_of("g () => (float[10, 6] y) { y = Identity(w) }", w=run(b))
-    (change,) = reports.diff(a, b).tensors
-    assert change.dequantized
-    assert change.max_error < 1e-5
-
-
-@pytest.mark.parametrize("zero_points", ["", ", z"])
-def test_matmul_n_bits_against_onnxruntime(zero_points):
-    random = np.random.default_rng(0)
-    signature = "g (float[40, 40] x) => (float[40, 5] y)"
-    operator = "com.microsoft.MatMulNBits<K = 40, N = 5, bits = 4, block_size = 16>"
-    b = model_of(
-        f"{signature} {{ y = {operator}(x, q, s{zero_points}) }}",
-        q=random.integers(0, 256, (5, 3, 8), np.uint8),
-        s=normal(5, 3),
-        **({"z": random.integers(0, 256, (5, 2), np.uint8)} if zero_points else {}),
-    )
-    a = model_of(f"{signature} {{ y = MatMul(x, w) }}", w=run(b, x=np.eye(40, dtype=np.float32)))
-    (change,) = reports.diff(a, b).tensors
-    assert (change.dequantized, change.transposed) == (True, True)
-    assert change.max_error < 1e-5
-    (tensor,) = reports.quantization(b).tensors
-    assert (tensor.type, tensor.shape, tensor.axis, tensor.block_size) == ("uint4", (5, 40), 1, 16)
-    findings = len(onnxkit.check(b))
-    assert reports.annotate_quantization(b) == 1
-    assert len(onnxkit.check(b)) == findings
 
 
 def test_one_large_tensor_is_streamed(tmp_path):

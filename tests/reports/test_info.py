@@ -1,4 +1,6 @@
 import math
+import re
+import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -85,6 +87,88 @@ def test_subgraphs_functions_and_sparse_initializers_count():
     assert summary.parameters == 2 + 2 + 5 + 3
     assert summary.bytes_by_type == {"float32": 8 + 8 + 5 * (4 + 8), "int4": 2}
     assert [port.name for port in summary.inputs] == ["c", "x"]
+
+
+def test_output_shapes_are_inferred(cli, tmp_path):
+    model = model_of(
+        """g (float[n, 2] x) => (float[rows, ?] y, float[kept] z) {
+            y = Concat<axis = 0>(x, x) z = local.Odd(x) }"""
+    )
+    path = saved(model, tmp_path / "model.onnx")
+    report = json_of(cli("info", path, "--json"))
+    assert [port["shape"] for port in report["outputs"]] == [["rows", None], ["kept"]]
+    assert [port["shape"] for port in report["inferred_outputs"]] == [["2*n", 2], ["kept"]]
+    assert "Outputs   y  float32  [6, 2]" in cli("info", path, "--dim", "n=3").stdout
+
+
+WINDOW = """g (float[past_length] past, float[sequence_length] new) => (y) {
+    all = Concat<axis = 0>(past, new) start = Shape(past) end = Shape(all) part = Slice(table, start, end)
+    y = Concat<axis = 0>(part, part, new) }"""
+
+
+def test_a_long_formula_is_whole_and_comes_with_the_assumption_that_shortens_it(cli, tmp_path):
+    path = saved(model_of(WINDOW, table=normal(1024)), tmp_path / "model.onnx")
+    cost = reports.cost(path)
+    (formula,) = cost.inferred_outputs[0].shape
+    text = cli("info", path).stdout
+    assert formula in " ".join(text.split())
+    flags = shlex.split(text.partition("Shorter")[2])
+    assert flags[1::2] == list(cost.suggested_assumptions) != []
+    shorter = cli("info", path, *flags).stdout
+    assert "float32  [3*sequence_length]\n\n" in shorter
+    assert "--assume" not in shorter
+
+
+def test_neither_a_shape_nor_the_number_of_a_layer_is_cut(cli, tmp_path):
+    names = [
+        f"model.language_model.transformer_blocks.{n}.mixture.experts.7.down_projection.weight"
+        for n in (12, 345)
+    ]
+    shape = "[batch_size, number_of_heads, past_sequence_length, size_of_a_head, 1024]"
+    model = model_of(f"g (float{shape} x) => (y) {{ y = Relu(x) }}", **dict.fromkeys(names, normal(2, 3, 4)))
+    text = cli("info", saved(model, tmp_path / "model.onnx")).stdout
+    assert " ".join(text.split()).count(shape) == 2
+    assert re.findall(r"(\d+)\D+7\D+  float32  \[2, 3, 4\]", text) == ["12", "345"]
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_text_that_is_not_utf8(cli, tmp_path):
+    model = model_of(
+        """@g (float[@n, 4] @x, bool @c) => (float[@n, 4] @y) {
+            @w = DequantizeLinear(@q, @s) ["/@m/@op"] @h = MatMul(@x, @w) @k = local.@F<@a = "@v">(@h)
+            @y = If(@c) <then_branch = @t () => (@p) { @p = local.@Odd(@k) },
+                         else_branch = @e () => (@r) { @r = Neg(@k) }>
+        }
+        <domain: "local", opset_import: ["": 21]> @F <@a> (@i) => (@o) { @o = MatMul(@i, @i) }""".replace(
+            "@", "QQ"
+        ),
+        QQq=np.ones((4, 4), np.int8),
+        QQs=np.float32(1),
+    )
+    model.doc_string = model.producer_name = model.graph.node[1].doc_string = "QQ"
+    helper.set_model_props(model, {"QQ": "QQ"})
+    reports.annotate_node(model, "/QQm/QQop", "QQ", devices=[0, 1], split={"QQw": 0}, stage=0)
+    good, bad, other = (tmp_path / f"{name}.onnx" for name in ("good", "bad", "other"))
+    for path, letters in (good, b"QQ"), (bad, b"\xff\xfe"), (other, b"\xfd\xfc"):
+        path.write_bytes(model.SerializeToString().replace(b"QQ", letters))
+    for code, *command in (
+        (0, "info", bad, "--by-module"),
+        (0, "quant", bad, "--all"),
+        (0, "shards", bad),
+        (0, "diff", bad, bad),
+        (1, "diff", good, bad, "--all"),
+        (1, "diff", bad, other, "--all"),
+    ):
+        for result in cli(*command), cli(*command, "--json"):
+            assert (result.exit_code, "Error" in result.stderr) == (code, False), command
+            assert not isinstance(result.exception, Exception), command
+            assert "b'" not in result.stdout, command
+    refusal = cli("quant", bad, "--annotate", "-o", tmp_path / "out.onnx")
+    assert (refusal.exit_code, "UTF-8" in refusal.stderr, (tmp_path / "out.onnx").exists()) == (
+        1,
+        True,
+        False,
+    )
 
 
 def test_every_kind_of_port():

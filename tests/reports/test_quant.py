@@ -79,6 +79,21 @@ def test_annotating(cli, classifiers, tmp_path, form):
     onnxruntime.InferenceSession(output)
 
 
+def test_the_summary_comes_first_and_names_weights_by_their_nodes(cli, minilm_int8):
+    lines = cli("quant", minilm_int8).stdout.splitlines()
+    assert len(lines) <= 35
+    assert lines[1].split()[:7] == ["int8", "by", "channel", "36", "tensors", "10,616,832", "parameters"]
+    assert ["layer.3", "1,769,472", "4,992", "int8", "by", "channel"] in map(str.split, lines)
+    assert not any("onnx::" in line for line in lines)
+    everything = cli("quant", minilm_int8, "--all").stdout.splitlines()
+    assert "/encoder/layer.5/output/dense/MatMul_quant" in everything
+    assert max(map(len, everything)) <= 80
+    floats = {
+        name for name, array in arrays_of(minilm_int8).items() if name.endswith(("bias", "Norm.weight"))
+    }
+    assert {weight.name for weight in reports.quantization(minilm_int8).unquantized} == floats
+
+
 def test_annotate_needs_an_output(cli, classifiers):
     assert cli("quant", classifiers["qdq"], "--annotate").exit_code == 2
 

@@ -1,5 +1,6 @@
 """The layout of reports: labelled sections of aligned rows, fitted to the terminal or to 80 columns."""
 
+import re
 import shutil
 import sys
 import textwrap
@@ -12,7 +13,8 @@ from onnxkit._wording import printable
 
 _LABEL_WIDTH = 10
 _GAP = "  "
-_NARROWEST_COLUMN = 12
+_NARROWEST_COLUMN = 18
+_LONGEST_NAME = 1000
 
 
 def page_width() -> int:
@@ -61,33 +63,82 @@ def listed(items: Sequence[str], most_lines: int) -> list[str]:
     return ",\n".join(map(", ".join, lines)).splitlines()
 
 
+def packed(items: Iterable[str]) -> list[str]:
+    """Items between spaces, of which none is split, so that each can be copied."""
+    lines: list[str] = []
+    for item in map(printable, items):
+        if lines and len(lines[-1]) + len(item) < _room():
+            lines[-1] += f" {item}"
+        else:
+            lines.append(item)
+    return lines
+
+
 def aligned(
-    rows: Sequence[Sequence[str]], *, right: Collection[int] = (), most: int | None = None
+    rows: Sequence[Sequence[str]],
+    *,
+    right: Collection[int] = (),
+    whole: Collection[int] = (),
+    most: int | None = None,
 ) -> list[str]:
-    """Rows in columns, of which the widest are shortened to fit. `right` lists those of numbers."""
+    """The lines of `aligned_rows`, and a count of the rows past the `most`."""
     hidden = len(rows) - most + 1 if most is not None and len(rows) > most else 0
-    cells = [[printable(cell) for cell in row] for row in rows[: len(rows) - hidden]]
-    widths = [min(max(map(len, column)), _room()) for column in zip(*cells, strict=True)]
-    gaps = len(_GAP) * (sum(map(bool, widths)) - 1)
-    while sum(widths) + gaps > _room() and max(widths) > _NARROWEST_COLUMN:
-        widths[widths.index(max(widths))] -= 1
     lines = [
-        _GAP.join(
-            cell.rjust(width) if column in right else shortened(cell, width).ljust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-            if width
-        )
-        for row in cells
+        line for row in aligned_rows(rows[: len(rows) - hidden], right=right, whole=whole) for line in row
     ]
     return [*lines, f"and {hidden:,} more"] if hidden else lines
 
 
+def aligned_rows(
+    rows: Sequence[Sequence[str]], *, right: Collection[int] = (), whole: Collection[int] = ()
+) -> list[list[str]]:
+    """The lines of each row, in columns of which the widest are shortened to fit.
+
+    `right` lists the columns of numbers, and `whole` those of shapes. Neither is ever cut: what does not
+    fit goes on in the next line.
+    """
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _room()) for column in zip(*cells, strict=True)]
+    gaps = len(_GAP) * (sum(map(bool, widths)) - 1)
+    flexible = [column for column in range(len(widths)) if column not in right and column not in whole]
+    while flexible and sum(widths) + gaps > _room():
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_COLUMN:
+            break
+        widths[widest] -= 1
+    lines = []
+    for row in cells:
+        fitted = (
+            shortened(cell, widths[column]) if column in flexible else cell for column, cell in enumerate(row)
+        )
+        line = _GAP.join(
+            cell.rjust(width) if column in right else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(fitted, widths, strict=True))
+            if width
+        ).rstrip()
+        lines.append(
+            [line] if len(line) <= _room() else textwrap.wrap(line, _room(), subsequent_indent=_GAP * 2)
+        )
+    return lines
+
+
 def shortened(text: str, width: int) -> str:
-    """Cut out the middle, since names tend to differ at either end."""
+    """Cut what lies between a name's numbers, which tell the layer. Prose loses its end."""
     if len(text) <= width:
         return text
-    head = (width - 1) // 2
-    return f"{text[:head]}…{text[len(text) - (width - 1 - head) :]}"
+    parts = re.split(r"(\D+)", text[:_LONGEST_NAME])
+    lengths = {index: len(parts[index]) for index in range(1, len(parts), 2)}
+    excess = len(text) - width
+    if " " in text.strip() or len(text) > _LONGEST_NAME or excess > sum(lengths.values()) - len(lengths):
+        return text[: width - 1] + "…"
+    for _ in range(excess):
+        # Names differ least at the start, so that goes twice as fast.
+        lengths[max(lengths, key=lambda index: (lengths[index] - 1) * (2 if index == 1 else 1))] -= 1
+    for index, length in lengths.items():
+        if length < len(part := parts[index]):
+            head = (length - 1) // 2
+            parts[index] = f"{part[:head]}…{part[len(part) - (length - 1 - head) :]}"
+    return "".join(parts)
 
 
 def shape_text(shape: Iterable[int | str | None] | None) -> str:

@@ -23,6 +23,7 @@ from onnxkit._graph.modules import (
     ModulePath,
     lineage,
     module_name,
+    module_tree,
     modules_by_scope,
     node_modules,
     select_nodes,

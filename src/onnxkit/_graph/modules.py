@@ -34,6 +34,13 @@ def lineage(path: ModulePath) -> list[ModulePath]:
     return [path[:depth] for depth in range(len(path) + 1)]
 
 
+def module_tree(modules: Iterable[ModulePath]) -> list[ModulePath]:
+    """The root, the modules and all that hold them, each before its parts, else in the order of first use."""
+    known = dict.fromkeys(outer for path in dict.fromkeys([(), *modules]) for outer in lineage(path))
+    first_seen = {path: order for order, path in enumerate(known)}
+    return sorted(known, key=lambda path: [first_seen[outer] for outer in lineage(path)])
+
+
 def node_modules(scope: Scope) -> list[ModulePath]:
     """The module of each node of a body.
 

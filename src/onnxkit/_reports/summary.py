@@ -1,15 +1,23 @@
-"""What a model is made of. No weights are read, and nothing is inferred."""
+"""What a model is made of. No weights are read."""
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from onnxkit._graph import Body, all_bodies, canonical_domain, initializer_names, opset_versions
+from onnxkit._graph import (
+    Body,
+    canonical_domain,
+    initializer_names,
+    initializers,
+    opset_versions,
+    top_scopes,
+    values_of,
+)
 from onnxkit._proto import AttributeProto, ModelProto, ValueInfoProto
-from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._reports.stored import Weight, initializers, type_name, values_of, weigh
-from onnxkit._shapes import UNKNOWN, Dim, read_type
+from onnxkit._reports.quantization import Traced
+from onnxkit._reports.subject import Opened, Source, Weight, open_source, plain_shape, type_name, weigh
+from onnxkit._shapes import Value, read_type
 from onnxkit._storage import external_fault, external_tensors
 from onnxkit._tensors import data_fault, describe
 from onnxkit._wire import find_all, rows
@@ -51,7 +59,7 @@ class Summary:
     """The most frequent first. A name has its domain in front only if another domain uses it too."""
     initializers: int
     parameters: int
-    """The elements in initializers."""
+    """The elements in initializers. Packed codes count one each."""
     weight_bytes: int
     bytes_by_type: dict[str, int]
     largest: tuple[Weight, ...]
@@ -69,18 +77,21 @@ def summarize(model: Source) -> Summary:
 
 
 def summary_of(opened: Opened) -> Summary:
-    proto, path = opened
+    proto, path = opened.model, opened.path
     graph = proto.graph
-    bodies = [body for top in (graph, *proto.functions) for body in all_bodies(top)]
-    stored = [entry for body in bodies for entry in initializers(body)]
-    weights = [weigh(name, tensor) for name, tensor in stored]
+    traced = Traced.for_weighing(opened)
+    tops = (top for top in top_scopes(proto) if top.is_main or top.function)
+    scopes = [scope for top in tops for scope in top.walk()]
+    bodies = [scope.body for scope in scopes]
+    stored = [(scope, *entry) for scope in scopes for entry in initializers(scope.body)]
+    weights = [traced.weigh(*entry) for entry in stored]
     bytes_by_type: Counter[str] = Counter()
     for weight in weights:
         bytes_by_type[weight.type] += weight.bytes
     operators = _count_operators(bodies)
     has_default = set(initializer_names(graph))
     data_files = _data_files(proto, path)
-    damaged = [f"{describe(name)} {fault}." for name, t in stored if (fault := data_fault(values_of(t)))]
+    damaged = [f"{describe(name)} {fault}." for _, name, t in stored if (fault := data_fault(values_of(t)))]
     return Summary(
         producer_name=proto.producer_name,
         producer_version=proto.producer_version,
@@ -90,8 +101,8 @@ def summary_of(opened: Opened) -> Summary:
         domain=proto.domain,
         model_version=proto.model_version,
         doc_string=proto.doc_string,
-        inputs=tuple(_port(value) for value in graph.input if value.name not in has_default),
-        outputs=tuple(map(_port, graph.output)),
+        inputs=tuple(_declared(entry) for entry in graph.input if entry.name not in has_default),
+        outputs=tuple(map(_declared, graph.output)),
         nodes=sum(operators.values()),
         subgraphs=len(bodies) - len(proto.functions) - 1,
         functions=len(proto.functions),
@@ -108,20 +119,16 @@ def summary_of(opened: Opened) -> Summary:
     )
 
 
-def plain_shape(dims: Iterable[Dim] | None) -> tuple[int | str | None, ...] | None:
-    """A shape as JSON can hold it."""
-    if dims is None:
-        return None
-    return tuple(dim if isinstance(dim, int) else None if dim is UNKNOWN else str(dim) for dim in dims)
-
-
-def _port(entry: ValueInfoProto) -> Port:
-    value = read_type(entry.type)
+def port_of(name: str, value: Value) -> Port:
     if value.kind == "tensor":
-        return Port(entry.name, type_name(value.dtype), plain_shape(value.dims))
+        return Port(name, type_name(value.dtype), plain_shape(value.dims))
     if value.kind == "sparse_tensor":
-        return Port(entry.name, f"sparse {type_name(value.dtype)}", plain_shape(value.dims))
-    return Port(entry.name, str(value), None)
+        return Port(name, f"sparse {type_name(value.dtype)}", plain_shape(value.dims))
+    return Port(name, str(value), None)
+
+
+def _declared(entry: ValueInfoProto) -> Port:
+    return port_of(entry.name, read_type(entry.type))
 
 
 def _count_operators(bodies: list[Body]) -> dict[str, int]:

@@ -7,7 +7,7 @@ from itertools import chain
 from onnxkit._graph import Place
 from onnxkit._reports.diff import Diff, TensorChange, diff_and_matchings
 from onnxkit._reports.diff.matching import Matching
-from onnxkit._reports.sources import Source, open_source
+from onnxkit._reports.subject import Source, open_source
 from onnxkit._validation import check_loaded
 from onnxkit._viewer.phrases import shortened
 from onnxkit._viewer.reading import read_scene
@@ -18,7 +18,7 @@ _NODE_PATH = re.compile(r"(.*)\.node\[(\d+)\]")
 
 
 def mark_findings(scene: Scene) -> None:
-    for kind, place, message in check_loaded(*scene.opened):
+    for kind, place, message in check_loaded(scene.opened.model, scene.opened.path):
         _note(scene.findings, kind.severity, kind.code, message, _items_around(scene, place))
 
 

@@ -15,7 +15,7 @@ from onnxkit._wording import printable
 from onnxkit.errors import MissingDependencyError
 
 if TYPE_CHECKING:
-    from onnxkit._reports.sources import Source
+    from onnxkit._reports.subject import Source
 
 _ASSETS = Path(__file__).with_name("assets")
 _STYLES = ("viewer.css", "graph.css", "panel.css")
@@ -52,15 +52,15 @@ def view(model_or_path: Source, *, diff: Source | None = None, dims: Mapping[str
         dims: Sizes for the inputs' symbolic dimensions, which turn shapes and costs into numbers.
     """
     _require_extra()
-    from onnxkit._reports.sizes import input_symbols, require_symbols
-    from onnxkit._reports.sources import open_source
+    from onnxkit._reports.subject import open_source
+    from onnxkit._shapes import input_symbols, require_symbols
     from onnxkit._viewer.export import export
     from onnxkit._viewer.folding import fold
     from onnxkit._viewer.marking import mark_differences, mark_findings
     from onnxkit._viewer.reading import read_scene
 
     scene = read_scene(open_source(model_or_path), dims or {})
-    require_symbols(dims or {}, input_symbols(scene.opened.model))
+    require_symbols(dims or {}, input_symbols(scene.opened.model.graph))
     mark_findings(scene)
     if diff is not None:
         mark_differences(scene, model_or_path, diff, dims or {})

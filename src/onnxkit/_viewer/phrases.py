@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from onnxkit._builders import ATTRIBUTE_FIELDS
+from onnxkit._graph import Stored, values_of
 from onnxkit._proto import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
 from onnxkit._reports.quantization import QuantizedTensor
-from onnxkit._reports.stored import Stored, type_name, values_of
+from onnxkit._reports.subject import type_name
 from onnxkit._shapes import UNKNOWN, Dim, Expr, Value, read_type
 from onnxkit._shapes.expr import from_terms
 from onnxkit._tensors import DTYPES

@@ -1,35 +1,32 @@
 """From the messages to a scene that is not yet folded."""
 
 from collections import ChainMap, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
 from onnxkit._graph import (
-    Body,
-    Dataflow,
-    Scope,
+    Stored,
     callee_key,
     canonical_domain,
     function_key,
+    initializers,
     input_names,
     node_modules,
-    nodes_with_subgraphs,
     opset_versions,
     output_names,
-    top_bodies,
+    top_scopes,
 )
 from onnxkit._operators import find_schema
-from onnxkit._proto import FunctionProto, GraphProto, NodeProto
+from onnxkit._proto import FunctionProto
 from onnxkit._reports.cost import MacCounter
-from onnxkit._reports.quantization import describe_link, trace
+from onnxkit._reports.quantization import Traced
 from onnxkit._reports.sharding import describe_node_sharding
-from onnxkit._reports.sources import Opened
-from onnxkit._reports.stored import Stored, constants, initializers, node_parameters, visible_constants, weigh
-from onnxkit._shapes import NOTHING, TypedScope, Value, analyze
+from onnxkit._reports.subject import Opened
+from onnxkit._shapes import NOTHING, TypedScope, Value
 from onnxkit._viewer import phrases
 from onnxkit._viewer.scene import Item, Kind, Level, Rows, Scene, Signal
-from onnxkit._wire import path_of, rows
+from onnxkit._wire import rows
 from onnxkit._wording import printable
 
 _Names = ChainMap[str, Signal]
@@ -46,13 +43,14 @@ def read_scene(opened: Opened, dims: Mapping[str, int]) -> Scene:
 class _Reader:
     def __init__(self, scene: Scene, dims: Mapping[str, int]) -> None:
         self.scene = scene
-        self.model, self.path = scene.opened
-        self.top = analyze(self.model, model_path=self.path, sizes=dims, check_types=False).graph
+        self.model, self.path = scene.opened.model, scene.opened.path
+        self.top = scene.opened.analyze(dims).graph
         self.counter = MacCounter(dims)
-        self.links = trace(self.top)
-        self.visible = visible_constants(self.top) if any(self.links.values()) else {}
+        self.traced = Traced(scene.opened, self.top)
         self.versions = opset_versions(self.model)
-        self.functions = {function_key(function): function for function in self.model.functions}
+        self.others = [TypedScope(top.body, self.model, step=top.step) for top in top_scopes(self.model)][1:]
+        """The training graphs and the functions, for when inference did not reach them."""
+        self.functions = {function_key(top.function): top for top in self.others if top.function}
         self.callees: dict[TypedScope, Item] = {}
         self.first_callee: dict[str, Item] = {}
         self.attributes: dict[Hashable, Rows] = {}
@@ -64,11 +62,11 @@ class _Reader:
         root, main = self.scene.root, _Names()
         self._read_body(root, self.top, main)
         self._read_pending()
-        for body in list(top_bodies(self.model))[1:]:
-            if isinstance(body, GraphProto):
-                self._add_graph(root, path_of(body), _untyped(body), main)
-            elif path_of(body) not in self.first_callee:
-                root.children.append(self._add_function(root, _untyped(body)))
+        for scope in self.others:
+            if not scope.function:
+                self._add_graph(root, scope.path, scope, main)
+            elif scope.path not in self.first_callee:
+                root.children.append(self._add_function(root, scope))
             self._read_pending()
 
     def _read_pending(self) -> None:
@@ -76,13 +74,13 @@ class _Reader:
             self._read_body(*self.pending.popleft())
 
     def _read_body(self, holder: Item, scope: TypedScope, names: _Names) -> None:
-        body, flow = scope.body, Dataflow(scope.body)
+        body, flow = scope.body, scope.flow
         level = Level(holder, names.maps[0], [])
         self.scene.levels.setdefault(scope.path, []).append(level)
-        stored = constants(body)
+        stored = scope.stored()
         self._add_sources(level, scope, stored)
 
-        modules, parameters = node_modules(Scope(body)), node_parameters(body, flow)
+        modules, parameters = node_modules(scope), self.traced.parameters(scope)
         macs = self.counter.count(scope)
         headers = list(rows(body.node, "op_type", "name", "domain", "input"))
         for index, (op_type, name, domain, _) in enumerate(headers):
@@ -114,7 +112,7 @@ class _Reader:
         for index, (name, tensor) in enumerate(initializers(body)):
             place = f"initializer[{index}]" if index < dense else f"sparse_initializer[{index - dense}]"
             item = self._add_end(level, "weight", name, f"{scope.path}.{place}")
-            item.parameters = weigh(name, tensor).elements
+            item.parameters = self.traced.weigh(scope, name, tensor).elements
             self._define(level, item, "", name, scope, tensor)
         weights = dict(level.signals)
         for index, name in enumerate(input_names(body)):
@@ -171,17 +169,15 @@ class _Reader:
             if devices:
                 lines = describe_node_sharding(nodes[index], scope)
                 item.sections += (("Sharding", tuple(("", printable(line)) for line in lines)),)
-        for name, link in self.links.get(scope, {}).items():
+        for name, link in self.traced.links.get(scope, {}).items():
             if name in level.signals:
-                tensor = describe_link(link, scope, self.visible[scope], self.path)
+                tensor = self.traced.describe(scope, link)
                 level.signals[name].quantization = phrases.quantization_rows(tensor)
 
     def _add_inner_bodies(self, level: Level, scope: TypedScope, names: _Names) -> None:
-        for index, node in nodes_with_subgraphs(scope.body).items():
-            item, typed = level.nodes[index], scope.children.get(index, {})
-            graphs = list(_named_graphs(node))
-            for label, graph in graphs:
-                inner = typed.get(label) or _untyped(graph)
+        for index, graphs in scope.children.items():
+            item = level.nodes[index]
+            for label, inner in graphs.items():
                 if len(graphs) == 1:
                     self.pending.append((item, inner, names.new_child()))
                 else:
@@ -198,10 +194,10 @@ class _Reader:
         self.scene.places.setdefault(scope.path, item)
         self.pending.append((item, scope, names.new_child()))
 
-    def _add_call(self, item: Item, function: FunctionProto, scope: TypedScope | None) -> None:
+    def _add_call(self, item: Item, function: TypedScope, scope: TypedScope | None) -> None:
         """A call that inference did not follow, such as a recursive one, opens the function's first body."""
-        known = self.callees.get(scope) if scope else self.first_callee.get(path_of(function))
-        item.callee = known or self._add_function(item, scope or _untyped(function))
+        known = self.callees.get(scope) if scope else self.first_callee.get(function.path)
+        item.callee = known or self._add_function(item, scope or function)
 
     def _add_function(self, parent: Item, scope: TypedScope) -> Item:
         name = printable(scope.body.name)
@@ -210,19 +206,6 @@ class _Reader:
         self.scene.places.setdefault(scope.path, item)
         self.pending.append((item, scope, _Names()))
         return item
-
-
-def _untyped(body: Body) -> TypedScope:
-    """For a body that inference did not reach."""
-    return TypedScope(body)
-
-
-def _named_graphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.name, attribute.g
-        for index, graph in enumerate(attribute.graphs):
-            yield f"{printable(attribute.name)}[{index}]", graph
 
 
 @lru_cache(maxsize=4096)

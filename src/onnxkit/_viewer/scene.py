@@ -6,9 +6,8 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from onnxkit._graph import ModulePath
-from onnxkit._reports.sources import Opened
-from onnxkit._reports.stored import Stored
+from onnxkit._graph import ModulePath, Stored
+from onnxkit._reports.subject import Opened
 from onnxkit._shapes import Dim
 
 Kind: TypeAlias = Literal[

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from onnxkit._graph import Stored, values_of
 from onnxkit._proto import TensorProto
-from onnxkit._reports.stored import Stored, values_of, weigh
+from onnxkit._reports.subject import weigh
 from onnxkit._storage import holds_data, is_external
 from onnxkit._storage.external import DataFolder, fetch
 from onnxkit._tensors import (

@@ -92,7 +92,7 @@ def _weights(result: Diff, most: int | None) -> Iterator[str]:
             result.tensors, key=lambda t: (t.relative_error is not None, -(t.relative_error or 0))
         )
         rows = [("", "", "", "max error", "relative"), *map(_weight_row, worst_first[:most])]
-        yield from aligned(rows, right=[3, 4])
+        yield from aligned(rows, right=[3, 4], whole=[2])
         yield from _rest(worst_first, most)
     for sign, names in (("+", result.added_tensors), ("-", result.removed_tensors)):
         yield from aligned([(sign, name) for name in names[: most and most // 4]])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from onnxkit._cli.options import dim_option, json_option, model_argument
+from onnxkit._cli.options import assume_option, dim_option, json_option, model_argument
 from onnxkit._cli.sheet import aligned, section, shape_text, whole_lines, wrapped
 from onnxkit._cli.terminal import print_json, progress, say
 from onnxkit._reports.sharding import (
@@ -24,8 +24,9 @@ from onnxkit._wording import counted, human_size, printable, quoted
 @click.command("shards")
 @model_argument
 @dim_option
+@assume_option
 @json_option
-def command(model: Path, dims: dict[str, int], as_json: bool) -> None:
+def command(model: Path, dims: dict[str, int], assume: tuple[str, ...], as_json: bool) -> None:
     """Show the slice of each tensor that each device holds.
 
     There is one report for each device configuration. Exits 1 if an annotation makes no sense.
@@ -35,7 +36,7 @@ def command(model: Path, dims: dict[str, int], as_json: bool) -> None:
       onnxkit shards model.onnx --dim batch=8
     """
     with progress(f"Reading {model.name}"):
-        report = sharding(model, dims)
+        report = sharding(model, dims, assume=assume)
     if as_json:
         print_json(report)
     elif not (report.devices or report.problems):
@@ -85,4 +86,4 @@ def _tensor_lines(tensor: ShardedTensor) -> Iterator[str]:
     yield from whole_lines(
         f"{printable(tensor.name)}  {tensor.type} {shape_text(tensor.shape)}  at {printable(tensor.node)}"
     )
-    yield from aligned(list(map(_shard_row, tensor.shards)), right=[3])
+    yield from aligned(list(map(_shard_row, tensor.shards)), right=[3], whole=[2])

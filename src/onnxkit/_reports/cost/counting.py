@@ -5,30 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 
-from onnxkit._graph import Dataflow, canonical_domain, initializer_names, input_names, output_names
+from onnxkit._graph import Node, canonical_domain
 from onnxkit._operators import schema_history
 from onnxkit._reports.cost.formulas import FORMULAS
-from onnxkit._reports.nodes import TypedNode, label_of
-from onnxkit._reports.stored import constants
-from onnxkit._shapes import (
-    UNKNOWN,
-    Dim,
-    TypedScope,
-    Undetermined,
-    Value,
-    evaluate,
-    product,
-    substitute,
-    total,
-)
+from onnxkit._reports.subject import operand
+from onnxkit._shapes import UNKNOWN, Dim, TypedScope, Value, evaluate, product, substitute, total
 from onnxkit._shapes.dims import maximum
 from onnxkit._shapes.registry import has_rule
+from onnxkit._shapes.values import Undetermined
 from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
 from onnxkit.errors import InferenceError
 
 # Known operators that multiply matrices, whether or not there is a formula for them.
-_COSTLY = re.compile(r"MatMul|Gemm|Conv(?!ert)|Attention|LSTM|MoE|SVM|Gradient")
+_COSTLY = re.compile(r"MatMul|Gemm|Conv(?!ert)|Attention|LSTM|MoE|Proj$|DeltaNet|Mamba|LowRank|SVM|Gradient")
 
 
 @dataclass(frozen=True)
@@ -81,8 +71,8 @@ class MacCounter:
         return self._counted[scope]
 
     def _add_node(self, result: ScopeMacs, scope: TypedScope, index: int) -> None:
-        node = TypedNode(scope, scope.body.node[index])
-        op_type, domain = node.proto.op_type, canonical_domain(node.proto.domain)
+        node = scope.node(index)
+        op_type, domain = node.op_type, node.domain
         inner: list[ScopeMacs] = []
         macs: Dim = UNKNOWN
         reason = "a shape is unknown"
@@ -106,37 +96,37 @@ class MacCounter:
         missing = [entry for body in inner for entry in body.all_uncounted()]
         macs = substitute(macs, self._sizes)
         if macs is UNKNOWN:
-            missing.append(Uncounted(f"{scope.path}.node[{index}]", label_of(node.proto), op_type, reason))
+            missing.append(Uncounted(str(node.place), node.label, op_type, reason))
         elif macs != 0:
             result.nodes[index] = macs
         if missing:
             result.uncounted[index] = missing
 
 
-def _trips(node: TypedNode, body: TypedScope) -> Dim:
+def _trips(node: Node, body: TypedScope) -> Dim:
     """How often a node runs its subgraph."""
-    match node.proto.op_type:
+    match node.op_type:
         case "If":
             return 1
         case "Loop":
-            runs_on = node.input(1).item == 1 and body.results and body.results[0].item == 1
-            limit = node.input(0).item if runs_on or not node.input_name(1) else UNKNOWN
+            runs_on = operand(node, 1).item == 1 and body.results and body.results[0].item == 1
+            limit = operand(node, 0).item if runs_on or not node.input(1) else UNKNOWN
             return max(limit, 0) if isinstance(limit, int) else limit
         case "Scan":
             return _scan_steps(node, body)
         case "SequenceMap":
-            return node.input(0).length
+            return operand(node, 0).length
     return UNKNOWN
 
 
-def _scan_steps(node: TypedNode, body: TypedScope) -> Dim:
-    scanned = node.input(len(node.proto.input) - 1).dims if node.proto.input else None
+def _scan_steps(node: Node, body: TypedScope) -> Dim:
+    scanned = operand(node, len(node.inputs) - 1).dims if node.inputs else None
     if scanned is None:
         return UNKNOWN
     # At opset 8 a Scan has one more input than its body, the lengths, and runs over a batch.
-    if len(node.proto.input) > len(body.body.input):
-        return scanned[0] * scanned[1] if len(scanned) > 1 and not node.input_name(0) else UNKNOWN
-    axis = (node.attribute("scan_input_axes", []) or [0])[-1]
+    if len(node.inputs) > len(body.body.input):
+        return scanned[0] * scanned[1] if len(scanned) > 1 and not node.input(0) else UNKNOWN
+    axis = (node.get("scan_input_axes", ()) or [0])[-1]
     return scanned[axis] if axis in range(-len(scanned), len(scanned)) else UNKNOWN
 
 
@@ -155,20 +145,20 @@ class MemoryMeter:
         """The activations that were met and have no known size."""
 
     def peak(self, graph: TypedScope) -> int:
-        fed = set(input_names(graph.body)) - set(initializer_names(graph.body))
+        fed = graph.inputs.keys() - graph.initializers.keys()
         return self._walk(graph, {name: self._measure(name, graph[name]) for name in fed}, set())
 
     def _inner_peak(self, scope: TypedScope) -> int:
         """What a subgraph or function needs beyond the inputs and outputs of its node."""
         if scope not in self._inner_peaks:
-            self._inner_peaks[scope] = self._walk(scope, {}, set(output_names(scope.body)))
+            self._inner_peaks[scope] = self._walk(scope, {}, set(scope.outputs))
         return self._inner_peaks[scope]
 
     def _walk(self, scope: TypedScope, live: dict[str, int], counted_outside: set[str]) -> int:
-        flow, values = Dataflow(scope.body), scope.values
+        flow, values = scope.flow, scope.values
         last_read = {name: index for index, names in enumerate(flow.reads) for name in names}
-        last_read.update(dict.fromkeys(output_names(scope.body), len(flow.reads)))
-        fixed = {"", *constants(scope.body)}
+        last_read.update(dict.fromkeys(scope.outputs, len(flow.reads)))
+        fixed = {"", *scope.stored()}
         peak = held = sum(live.values())
         held -= sum(live.pop(name) for name in live.keys() - last_read.keys())
         for index, (reads, outputs) in enumerate(zip(flow.reads, flow.outputs, strict=True)):

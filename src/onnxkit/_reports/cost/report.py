@@ -1,26 +1,30 @@
 """The cost of a model, in all and by module."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from onnxkit._graph import (
-    Dataflow,
-    ModulePath,
-    Scope,
-    all_bodies,
-    initializer_names,
-    lineage,
-    module_name,
-    node_modules,
-)
+from onnxkit._graph import ModulePath, lineage, module_name, module_tree, node_modules
 from onnxkit._reports.cost.counting import MacCounter, MemoryMeter, ScopeMacs, Uncounted, is_free
-from onnxkit._reports.sizes import input_symbols, require_symbols
-from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._reports.stored import node_parameters
-from onnxkit._shapes import UNKNOWN, Dim, TypedScope, analyze, compact_text, read_type, symbols_of, total
-from onnxkit._wire import rows
+from onnxkit._reports.quantization import Traced
+from onnxkit._reports.subject import Opened, Source, open_source
+from onnxkit._reports.summary import Port, port_of
+from onnxkit._shapes import (
+    UNKNOWN,
+    Dim,
+    TypedScope,
+    Value,
+    compact_text,
+    input_symbols,
+    is_long,
+    read_type,
+    require_symbols,
+    substitute,
+    suggest_assumptions,
+    symbols_of,
+    total,
+)
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,28 @@ class Cost:
     """The symbols that still need a size. One such as `range__3` depends on the data."""
     modules: tuple[ModuleCost, ...]
     """Each before those that it holds. Empty unless it was asked for."""
+    inferred_outputs: tuple[Port, ...]
+    """The outputs at the given sizes. What the file declares only fills the gaps."""
+    suggested_assumptions: tuple[str, ...]
+    """Those that would shorten a long formula of the cost or of an output."""
 
 
-def cost(model: Source, dims: Mapping[str, int] | None = None, *, by_module: bool = False) -> Cost:
+def cost(
+    model: Source,
+    dims: Mapping[str, int] | None = None,
+    *,
+    by_module: bool = False,
+    assume: Iterable[str] = (),
+) -> Cost:
     """Count the multiply-accumulates and the activation memory of a model. No weights are read.
 
     Args:
         model: A model or its file.
         dims: Sizes for the symbols of the inputs, and for any other that the formula has.
         by_module: Also split parameters and cost by name scope.
+        assume: Facts about the symbols, such as `past + seq <= 1024`, that shorten the formulas.
     """
-    return cost_of(open_source(model), dims or {}, by_module=by_module)
+    return cost_of(open_source(model, assume=assume), dims or {}, by_module=by_module)
 
 
 def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost:
@@ -73,6 +88,9 @@ def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost
     meter = MemoryMeter(run.dims)
     peak = meter.peak(run.sized) if run.inputs_have_sizes() else None
     in_formula = sorted(symbols_of(run.sized_macs.total))
+    outputs = {name: run.output(name) for name in run.sized.outputs}
+    formulas = [run.sized_macs.total, *(dim for value in outputs.values() for dim in value.dims or ())]
+    long = list(filter(is_long, formulas))
     return Cost(
         macs=_number(run.sized_macs.total, len(uncounted)),
         macs_formula=_formula(run.symbolic_macs.total, len(run.symbolic_macs.uncounted), len(uncounted)),
@@ -81,6 +99,8 @@ def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost
         unsized=tuple(meter.unsized),
         free_symbols=tuple(name for name in dict.fromkeys(run.symbols + in_formula) if name not in run.dims),
         modules=_modules(run) if by_module else (),
+        inferred_outputs=tuple(port_of(name, value) for name, value in outputs.items()),
+        suggested_assumptions=tuple(suggest_assumptions(opened.analysis, long)) if long else (),
     )
 
 
@@ -88,23 +108,24 @@ class _Run:
     """The analyses of one model, made only if they are needed: a million nodes take seconds."""
 
     def __init__(self, opened: Opened, dims: Mapping[str, int]) -> None:
-        self.model, self.path = opened
+        self.opened = opened
         self.dims = dims
-        self.symbols = input_symbols(self.model)
+        self.symbols = input_symbols(opened.model.graph)
         self._only_inputs_sized = dims.keys() <= set(self.symbols)
+        self._multiplies = not all(is_free(*operator) for operator in opened.operators)
         inferred = set() if self._only_inputs_sized else self._inferred_symbols()
         require_symbols(dims, [*self.symbols, *sorted(inferred)])
 
-    @cached_property
+    @property
     def symbolic(self) -> TypedScope:
-        return analyze(self.model, model_path=self.path, check_types=False).graph
+        return self.opened.analysis.graph
 
     @cached_property
     def sized(self) -> TypedScope:
         """Numbers may settle what symbols leave open, but may also renumber the symbols that it makes."""
         if not (self.dims and self._only_inputs_sized):
             return self.symbolic
-        sized = analyze(self.model, model_path=self.path, sizes=self.dims, check_types=False).graph
+        sized = self.opened.analyze(self.dims).graph
         if self._multiplies and symbols_of(MacCounter().count(sized).total) - set(self.symbols):
             return self.symbolic
         return sized
@@ -120,15 +141,18 @@ class _Run:
         return MacCounter(self.dims).count(self.sized)
 
     def inputs_have_sizes(self) -> bool:
-        graph = self.model.graph
-        has_default = set(initializer_names(graph))
-        fed = (read_type(entry.type) for entry in graph.input if entry.name not in has_default)
+        graph = self.sized
+        fed = (graph[name] for name in graph.inputs if name not in graph.initializers)
         return self.dims.keys() >= set(self.symbols) and all(value.is_complete for value in fed)
 
-    @cached_property
-    def _multiplies(self) -> bool:
-        operators = (set(rows(body.node, "op_type", "domain")) for body in all_bodies(self.model))
-        return not all(is_free(*operator) for used in operators for operator in used)
+    def output(self, name: str) -> Value:
+        graph = self.sized
+        value, declared = graph[name], read_type(self.opened.model.graph.output[graph.outputs[name]].type)
+        if value.dims is None:
+            return declared if value.kind in ("unknown", "tensor") and declared.kind != "unknown" else value
+        stated = declared.dims if declared.dims and len(declared.dims) == len(value.dims) else value.dims
+        dims = (other if dim is UNKNOWN else dim for dim, other in zip(value.dims, stated, strict=True))
+        return value._replace(dims=tuple(substitute(dim, self.dims) for dim in dims))
 
     def _inferred_symbols(self) -> set[str]:
         values = {value for scope in self.symbolic.walk() for value in scope.values.values()}
@@ -148,11 +172,15 @@ def _formula(macs: Dim, uncounted: int, reported: int) -> str | None:
 
 
 def _modules(run: _Run) -> tuple[ModuleCost, ...]:
-    graph = run.model.graph
-    flow = Dataflow(graph)
-    module_of = node_modules(Scope(graph))
-    nodes: Counter[ModulePath] = Counter({(): 0})
-    for path, count in Counter(module_of).items():
+    graph = run.sized
+    module_of = node_modules(graph)
+    counts = Counter(module_of)
+    for index, held in graph.children.items():
+        counts[module_of[index]] += sum(
+            len(s.body.node) for top in held.values() for s in top.walk(calls=False)
+        )
+    nodes: Counter[ModulePath] = Counter()
+    for path, count in counts.items():
         nodes.update(dict.fromkeys(lineage(path), count))
 
     def add_up(figures: Mapping[int, Dim]) -> defaultdict[ModulePath, list[Dim]]:
@@ -163,12 +191,11 @@ def _modules(run: _Run) -> tuple[ModuleCost, ...]:
         return parts
 
     parameters: Counter[ModulePath] = Counter()
-    for reader, count in node_parameters(graph, flow).items():
+    for reader, count in Traced.for_weighing(run.opened).parameters(graph).items():
         parameters.update(dict.fromkeys(lineage(() if reader is None else module_of[reader]), count))
     sized, symbolic = add_up(run.sized_macs.nodes), add_up(run.symbolic_macs.nodes)
     gaps = add_up(dict.fromkeys(run.sized_macs.uncounted, 1))
     formula_gaps = add_up(dict.fromkeys(run.symbolic_macs.uncounted, 1))
-    first_seen = {path: order for order, path in enumerate(nodes)}
     return tuple(
         ModuleCost(
             name=module_name(path),
@@ -179,5 +206,5 @@ def _modules(run: _Run) -> tuple[ModuleCost, ...]:
             macs_formula=_formula(total(symbolic[path]), len(formula_gaps[path]), len(gaps[path])),
             uncounted=len(gaps[path]),
         )
-        for path in sorted(nodes, key=lambda path: [first_seen[outer] for outer in lineage(path)])
+        for path in module_tree(counts)
     )

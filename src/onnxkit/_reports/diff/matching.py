@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap, Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import islice, starmap
 
-from onnxkit._graph import Body, Dataflow, canonical_domain, input_names, output_names
+from onnxkit._graph import (
+    Scope,
+    Stored,
+    canonical_domain,
+    input_names,
+    output_names,
+    values_of,
+)
 from onnxkit._reports.diff.values import is_numeric
-from onnxkit._reports.quantization import Dequantizer, Link, layout_of, quantized_scopes
-from onnxkit._reports.sources import Opened
-from onnxkit._reports.stored import Stored, constants, values_of
-from onnxkit._shapes import TypedScope
 from onnxkit._storage import is_external
 from onnxkit._tensors import CHUNK, byte_chunks
-from onnxkit._wire import path_of, rows
+from onnxkit._wire import rows
 
 _MOST_SOURCES = 64
 _FINGERPRINT = 64
@@ -32,40 +35,31 @@ def _operator(op_type: str, domain: str, overload: str) -> tuple[str, str, str]:
     return op_type, canonical_domain(domain), overload
 
 
-class Version:
-    """One of the two models."""
-
-    def __init__(self, opened: Opened) -> None:
-        self.opened = opened
+class Side(Scope):
+    """One of the two bodies under comparison. A Constant node is a weight here, and not a node."""
 
     @cached_property
-    def quantized(self) -> dict[str, tuple[TypedScope, dict[str, Link]]]:
-        """By the path of the body."""
-        return {path_of(scope.body): (scope, links) for scope, links in quantized_scopes(self.opened).items()}
+    def constants(self) -> dict[str, Stored]:
+        return self.stored()
 
+    @cached_property
+    def operators(self) -> list[tuple[str, str, str]]:
+        return list(starmap(_operator, rows(self.body.node, "op_type", "domain", "overload")))
 
-class Side:
-    """A body, indexed. A Constant node is a weight here, and not a node."""
-
-    def __init__(
-        self, version: Version, body: Body, opsets: Mapping[str, int], outer: Side | None = None
-    ) -> None:
-        self.version, self.body, self.opsets, self.outer = version, body, opsets, outer
-        self.path = path_of(body)
-        self.flow = Dataflow(body)
-        self.inputs, self.outputs = input_names(body), output_names(body)
-        self.constants = constants(body)
-        self.defined = {*self.inputs, *self.constants, *self.flow.producer} - {""}
-        self.operators = list(starmap(_operator, rows(body.node, "op_type", "domain", "overload")))
-        self.attributes = [key for (key,) in rows(body.node, "attribute")]
+    @cached_property
+    def attributes(self) -> list[Hashable]:
         """For each node, a key that is equal only where the attributes are."""
-        self.names: list[str] = [name for (name,) in rows(body.node, "name")]
-        self.unmatched = dict.fromkeys(range(len(self.operators)))
+        return [key for (key,) in rows(self.body.node, "attribute")]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for (name,) in rows(self.body.node, "name")]
+
+    @cached_property
+    def unmatched(self) -> dict[int, None]:
         """The nodes that have no partner yet, in order."""
-        for name in self.constants:
-            index = self.flow.producer.get(name)
-            if index is not None and self.operators[index][0] == "Constant":
-                del self.unmatched[index]
+        weights = {node.index for node in self.nodes("Constant") if node.output() in self.constants}
+        return dict.fromkeys(index for index in range(len(self.operators)) if index not in weights)
 
     def unmatched_producer(self, name: str) -> int | None:
         index = self.flow.producer.get(name)
@@ -89,15 +83,11 @@ class Side:
         )
         return tensor.data_type, tuple(tensor.dims), start
 
-    def owner(self, name: str) -> Side:
-        """The scope that defines a name, or the outermost if none does."""
-        return self if name in self.defined or self.outer is None else self.outer.owner(name)
-
     def sources(self, name: str) -> list[str]:
         """A value, and the nearest that it is made from by nodes with no partner."""
         found = [name]
         for value in found:
-            side = self.owner(value)
+            side = self.owner(value) or self
             index = side.unmatched_producer(value)
             if index is not None and len(found) < _MOST_SOURCES:
                 found += [
@@ -105,31 +95,18 @@ class Side:
                 ]
         return found
 
-    def dequantizer(self, name: str) -> Dequantizer | None:
-        if self.path not in self.version.quantized:
-            return None
-        scope, links = self.version.quantized[self.path]
-        if name not in links:
-            return None
-        return Dequantizer.of(links[name], layout_of(links[name], scope), self._visible_constants)
-
-    @cached_property
-    def _visible_constants(self) -> ChainMap[str, Stored]:
-        outer = ChainMap() if self.outer is None else self.outer._visible_constants
-        return outer.new_child(self.constants)
-
 
 class Matching:
-    """`by_name` is for a main graph, whose inputs and outputs go by name. All others go by position."""
+    """The inputs and outputs of main graphs go by name. All others go by position."""
 
-    def __init__(self, a: Side, b: Side, outer: Matching | None = None, *, by_name: bool = False) -> None:
+    def __init__(self, a: Side, b: Side, outer: Matching | None = None) -> None:
         self.a, self.b, self.outer = a, b, outer
         self.nodes: dict[int, int] = {}
         self.values: dict[str, str] = {}
         self.taken: set[str] = set()
         """The values of the second body that have a partner."""
-        self.outputs = _pair_ports(a.outputs, b.outputs, by_name)
-        for old, new in _pair_ports(a.inputs, b.inputs, by_name):
+        self.outputs = _pair_ports(output_names(a.body), output_names(b.body), a.is_main)
+        for old, new in _pair_ports(input_names(a.body), input_names(b.body), a.is_main):
             self.pair_values(old, new)
 
         # From the surest evidence to the weakest. Exporters number their values, so that after
@@ -144,6 +121,7 @@ class Matching:
             lambda: self._upstream(self._are_equal),
             lambda: self._downstream(exact=True, twins=False),
             lambda: self._upstream(self._are_equal, self.outputs),
+            lambda: self._by_weights(lambda side, name: tuple(side.constants[name].dims)),
             lambda: self._downstream(exact=True),
             lambda: self._by_name(self._are_one_operator),
             lambda: self._upstream(self._are_one_operator, self.outputs),
@@ -159,10 +137,10 @@ class Matching:
         """What the second body calls a value that the first can see. None if it has no such value."""
         if name in self.values:
             return self.values[name]
-        if name in self.a.defined:
+        if name and self.a.defines(name):
             return None
         found = name if self.outer is None else self.outer.image(name)
-        return None if found in self.b.defined else found
+        return None if found and self.b.defines(found) else found
 
     def pair_values(self, old: str, new: str) -> None:
         if old and new and old not in self.values and new not in self.taken:

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, Literal
 
-from onnxkit._graph import attribute_graphs, local_functions, nodes_with_subgraphs, opset_versions
-from onnxkit._operators import Attribute, find_schema
+from onnxkit._graph import (
+    FunctionKey,
+    Node,
+    attribute_graphs,
+    bind_attributes,
+    function_key,
+    values_of,
+)
 from onnxkit._proto import (
-    AttributeProto,
-    FunctionProto,
-    GraphProto,
     Message,
     ModelProto,
-    NodeProto,
     TensorProto,
 )
 from onnxkit._reports.diff import facts
-from onnxkit._reports.diff.matching import Matching, Side, Version
+from onnxkit._reports.diff.matching import Matching, Side
 from onnxkit._reports.diff.results import Change, Diff, NodeChange, TensorChange
-from onnxkit._reports.diff.values import by_name, changed_attributes
-from onnxkit._reports.diff.weights import compare_weights, pair_weights
-from onnxkit._reports.nodes import label_of
-from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._reports.stored import values_of
+from onnxkit._reports.diff.values import changed_attributes
+from onnxkit._reports.diff.weights import Version, compare_weights, pair_weights
+from onnxkit._reports.subject import Source, open_source
 from onnxkit._storage import external_tensors
 from onnxkit._tensors import describe
 from onnxkit._wire import present_fields, rows
@@ -44,18 +44,17 @@ def diff(a: Source, b: Source) -> Diff:
 
 def diff_and_matchings(a: Source, b: Source) -> tuple[Diff, list[Matching]]:
     """Also gives the partners of the nodes and values of each pair of bodies, the main graphs first."""
-    versions = [_open(a), _open(b)]
+    versions = _open(a), _open(b)
     old, new = (version.opened.model for version in versions)
-    found = Comparison()
-    first, second = (Side(v, v.opened.model.graph, opset_versions(v.opened.model)) for v in versions)
-    main = found.add(first, second, is_main=True)
+    found = Comparison(versions)
+    main = found.add(Side(old.graph, old), Side(new.graph, new))
     for before, after in zip(old.training_info, new.training_info, strict=False):
-        found.add_graphs(main, before.initialization, after.initialization)
-        found.add_graphs(main, before.algorithm, after.algorithm)
-    new_functions = local_functions(new)
-    for key, function in local_functions(old).items():
+        found.add_graphs(main, Side(before.initialization, old), Side(after.initialization, new))
+        found.add_graphs(main, Side(before.algorithm, old), Side(after.algorithm, new))
+    new_functions = _functions(new)
+    for key, function in _functions(old).items():
         if key in new_functions:
-            _compare_functions(found, facts.function_name(key), first, function, second, new_functions[key])
+            found.add_functions(facts.function_name(key), function, new_functions[key])
 
     interface = facts.changes(facts.interface(old), facts.interface(new))
     interface += facts.changes(facts.port_order(old, new), facts.port_order(new, old))
@@ -77,8 +76,8 @@ def match_values(a: ModelProto, b: ModelProto) -> dict[str, str]:
 
     A value with no partner is left out. Partners stand in the same place, and need not be equal.
     """
-    first, second = (Side(Version(Opened(m, None)), m.graph, opset_versions(m)) for m in (a, b))
-    partners = Matching(first, second, by_name=True).values
+    first, second = Side(a.graph, a), Side(b.graph, b)
+    partners = Matching(first, second).values
     names = (*first.inputs, *first.flow.producer)
     return {name: partners[name] for name in names if name in partners}
 
@@ -92,24 +91,17 @@ def _open(source: Source) -> Version:
     return Version(opened)
 
 
-def _compare_functions(
-    found: "Comparison", name: str, first: Side, old: FunctionProto, second: Side, new: FunctionProto
-) -> None:
-    a, b = (
-        Side(main.version, function, {**main.opsets, **opset_versions(function)})
-        for main, function in ((first, old), (second, new))
-    )
-    matching = found.add(a, b)
-    old_defaults, new_defaults = by_name(old.attribute_proto), by_name(new.attribute_proto)
-    for attribute, before, after in changed_attributes(old_defaults, new_defaults, {}, {}):
-        found.interface.append(Change(f"{name}: default of {quoted(attribute)}", before, after))
-    found.add_attribute_graphs(matching, old_defaults, new_defaults)
+def _functions(model: ModelProto) -> dict[FunctionKey, Side]:
+    return {
+        function_key(f): Side(f, model, step=f"functions[{index}]") for index, f in enumerate(model.functions)
+    }
 
 
 @dataclass
 class Comparison:
     """Collects the differences of pairs of bodies."""
 
+    versions: tuple[Version, Version]
     interface: list[Change] = field(default_factory=list)
     metadata: list[Change] = field(default_factory=list)
     nodes: list[NodeChange] = field(default_factory=list)
@@ -120,10 +112,10 @@ class Comparison:
     renamed_nodes: int = 0
     matchings: list[Matching] = field(default_factory=list)
 
-    def add(self, a: Side, b: Side, outer: Matching | None = None, *, is_main: bool = False) -> Matching:
-        matching = Matching(a, b, outer, by_name=is_main)
+    def add(self, a: Side, b: Side, outer: Matching | None = None) -> Matching:
+        matching = Matching(a, b, outer)
         self.matchings.append(matching)
-        pair_weights(matching)
+        pair_weights(matching, self.versions)
         self._compare_weights(matching)
         self._compare_nodes(matching)
         for old, new in matching.outputs:
@@ -134,23 +126,25 @@ class Comparison:
         self.renamed_values += sum(old != new for old, new in matching.values.items())
         return matching
 
-    def add_graphs(self, outer: Matching, old: GraphProto, new: GraphProto) -> None:
+    def add_graphs(self, outer: Matching, a: Side, b: Side) -> None:
         """Compare two graphs that can see the values of `outer`."""
-        a, b = (
-            Side(side.version, graph, side.opsets, side) for side, graph in ((outer.a, old), (outer.b, new))
-        )
-        before, after = (f"{len(side.inputs)} in, {len(side.outputs)} out" for side in (a, b))
+        before, after = (f"{len(side.body.input)} in, {len(side.body.output)} out" for side in (a, b))
         if before != after:
             self.interface.append(Change(a.path, before, after))
         self.add(a, b, outer)
 
-    def add_attribute_graphs(
-        self, outer: Matching, old: Mapping[str, AttributeProto], new: Mapping[str, AttributeProto]
-    ) -> None:
-        for name, attribute in old.items():
-            if name in new:
-                for graphs in zip(attribute_graphs(attribute), attribute_graphs(new[name]), strict=False):
-                    self.add_graphs(outer, *graphs)
+    def add_functions(self, name: str, a: Side, b: Side) -> None:
+        matching = self.add(a, b)
+        old, new = (
+            bind_attributes(side.function.attribute_proto if side.function else (), None) for side in (a, b)
+        )
+        for attribute, before, after in changed_attributes(old, new, {}, {}):
+            self.interface.append(Change(f"{name}: default of {quoted(attribute)}", before, after))
+        for attribute in (attribute for attribute in old if attribute in new):
+            for first, second in zip(
+                attribute_graphs(old[attribute]), attribute_graphs(new[attribute]), strict=False
+            ):
+                self.add_graphs(matching, Side(first, a.model), Side(second, b.model))
 
     def _compare_weights(self, matching: Matching) -> None:
         a, b = matching.a, matching.b
@@ -160,7 +154,7 @@ class Comparison:
             if new is None or new not in added:
                 self.removed_tensors.append(old)
                 continue
-            if change := compare_weights(a, old, b, new):
+            if change := compare_weights(matching, self.versions, old, new):
                 self.tensors.append(change)
             before, after = (_tensor_notes(values_of(tensor)) for tensor in (first, added.pop(new)))
             if before != after:
@@ -172,12 +166,11 @@ class Comparison:
         self.nodes += (_lone_node("removed", a, index) for index in a.unmatched)
         self.nodes += (_lone_node("added", b, index) for index in b.unmatched)
         old_notes, new_notes = _notes(a), _notes(b)
-        holders = nodes_with_subgraphs(a.body)
         for i, j in sorted(matching.nodes.items()):
             self.renamed_nodes += a.names[i] != b.names[j]
             # Nearly every pair is settled here, without opening either node.
             if (
-                i not in holders
+                i not in a.children
                 and a.operators[i] == b.operators[j]
                 and a.attributes[i] == b.attributes[j]
                 and old_notes.get(i) == new_notes.get(j)
@@ -189,40 +182,41 @@ class Comparison:
 
     def _compare_pair(self, matching: Matching, i: int, j: int) -> None:
         a, b = matching.a, matching.b
-        old, new = a.body.node[i], b.body.node[j]
-        old_attributes, new_attributes = by_name(old.attribute), by_name(new.attribute)
+        old, new = a.node(i), b.node(j)
         if a.operators[i] != b.operators[j]:
             details = [f"operator: {_operator(a, i)} → {_operator(b, j)}"]
         else:
-            attributes = changed_attributes(old_attributes, new_attributes, _schema(a, i), _schema(b, j))
+            attributes = changed_attributes(old.attributes, new.attributes, _defaults(old), _defaults(new))
             details = [
                 *_edge_changes(matching, old, new),
                 *(f"{printable(name)}: {before} → {after}" for name, before, after in attributes),
                 *(
                     f"{name} changed"
                     for name in _NOTES
-                    if _content(getattr(old, name)) != _content(getattr(new, name))
+                    if _content(getattr(old.proto, name)) != _content(getattr(new.proto, name))
                 ),
             ]
         if details:
-            paths = f"{a.path}.node[{i}]", f"{b.path}.node[{j}]"
-            self.nodes.append(NodeChange("changed", label_of(old), old.op_type, *paths, tuple(details)))
-        self.add_attribute_graphs(matching, old_attributes, new_attributes)
+            paths = str(old.place), str(new.place)
+            self.nodes.append(NodeChange("changed", old.label, old.op_type, *paths, tuple(details)))
+        for name, graph in a.children.get(i, {}).items():
+            if other := b.children.get(j, {}).get(name):
+                self.add_graphs(matching, graph, other)
 
 
 def _notes(side: Side) -> dict[int, tuple[Any, ...]]:
     return {index: notes for index, notes in enumerate(rows(side.body.node, *_NOTES)) if any(notes)}
 
 
-def _edge_changes(matching: Matching, old: NodeProto, new: NodeProto) -> Iterator[str]:
-    for position, (first, second) in enumerate(zip_longest(old.input, new.input, fillvalue="")):
+def _edge_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]:
+    for position, (first, second) in enumerate(zip_longest(old.inputs, new.inputs, fillvalue="")):
         if not _is_same_source(matching, first, second):
             yield f"input {position}: {_name(first)} → {_name(second)}"
-    outputs = list(zip_longest(old.output, new.output, fillvalue=""))
+    outputs = list(zip_longest(old.outputs, new.outputs, fillvalue=""))
     # A Split cuts as many parts as it has outputs, even if some have no name.
-    is_recut = old.op_type == "Split" and len(old.output) != len(new.output)
+    is_recut = old.op_type == "Split" and len(old.outputs) != len(new.outputs)
     if is_recut or any(matching.image(first) != second for first, second in outputs):
-        before, after = (", ".join(map(_name, node.output)) for node in (old, new))
+        before, after = (", ".join(map(_name, node.outputs)) for node in (old, new))
         yield f"outputs: {before} → {after}"
 
 
@@ -236,22 +230,18 @@ def _is_same_source(matching: Matching, old: str, new: str) -> bool:
 
 
 def _has_no_partner(matching: Matching, name: str) -> bool:
-    if name in matching.a.defined:
+    if name and matching.a.defines(name):
         return name not in matching.values
     return matching.outer is not None and _has_no_partner(matching.outer, name)
 
 
 def _lone_node(kind: Literal["added", "removed"], side: Side, index: int) -> NodeChange:
-    node, path = side.body.node[index], f"{side.path}.node[{index}]"
-    return NodeChange(
-        kind, label_of(node), node.op_type, *((path, None) if kind == "removed" else (None, path))
-    )
+    node, path = side.node(index), str(side.place("node", index))
+    return NodeChange(kind, node.label, node.op_type, *((path, None) if kind == "removed" else (None, path)))
 
 
-def _schema(side: Side, index: int) -> Mapping[str, Attribute]:
-    op_type, domain, _ = side.operators[index]
-    schema = find_schema(op_type, side.opsets[domain], domain) if domain in side.opsets else None
-    return schema.attributes if schema else {}
+def _defaults(node: Node) -> Mapping[str, Any]:
+    return schema.defaults if (schema := node.schema) else {}
 
 
 def _operator(side: Side, index: int) -> str:

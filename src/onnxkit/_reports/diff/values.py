@@ -8,11 +8,9 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from onnxkit._builders import get_attribute_value, make_attribute
-from onnxkit._graph import attribute_graphs
-from onnxkit._operators import Attribute
+from onnxkit._graph import Stored, attribute_graphs, attribute_value, values_of
 from onnxkit._proto import AttributeProto, GraphProto, SparseTensorProto, TensorProto
-from onnxkit._reports.stored import Stored, type_name, values_of
+from onnxkit._reports.subject import type_name
 from onnxkit._shapes import format_shape
 from onnxkit._tensors import (
     CHUNK,
@@ -31,6 +29,9 @@ from onnxkit._tensors import (
 from onnxkit._wire import present_fields, view_numbers
 from onnxkit._wording import counted, printable, quoted
 from onnxkit.errors import TensorError
+
+_PLAIN_FIELDS = ("ref_attr_name", "i", "s", "ints", "strings", "tp", "type_protos")
+_MOST_SHOWN = 8
 
 
 class Errors(NamedTuple):
@@ -178,32 +179,31 @@ def _positions(sparse: SparseTensorProto) -> Array:
         raise TensorError(f"{describe(sparse.values.name)} has indices that do not fit its shape.") from None
 
 
-_PLAIN_FIELDS = ("ref_attr_name", "i", "s", "ints", "strings", "tp", "type_protos")
-_MOST_SHOWN = 8
-
-
-def by_name(attributes: Iterable[AttributeProto]) -> dict[str, AttributeProto]:
-    return {attribute.name: attribute for attribute in attributes}
-
-
 def changed_attributes(
     old: Mapping[str, AttributeProto],
     new: Mapping[str, AttributeProto],
-    old_schema: Mapping[str, Attribute],
-    new_schema: Mapping[str, Attribute],
+    old_defaults: Mapping[str, Any],
+    new_defaults: Mapping[str, Any],
 ) -> Iterator[tuple[str, str, str]]:
-    """The name and both values of each that differs. One that is left out has its schema's default."""
+    """The name and both values of each that differs. The contents of graphs are for the caller to compare."""
     for name in {**old, **new}:
-        before = old[name] if name in old else _default(old_schema.get(name))
-        after = new[name] if name in new else _default(new_schema.get(name))
-        if before is None or after is None or not _are_same(before, after):
-            yield name, _text(before), _text(after) + _remark(before, after)
+        if name in old and name in new:
+            if not _are_same(old[name], new[name]):
+                yield name, _text(old[name]), _text(new[name]) + _remark(old[name], new[name])
+        elif name in old:
+            if not _spells(old[name], default := new_defaults.get(name)):
+                yield name, _text(old[name]), _value_text(default)
+        elif not _spells(new[name], default := old_defaults.get(name)):
+            yield name, _value_text(default), _text(new[name])
 
 
-def _default(attribute: Attribute | None) -> AttributeProto | None:
-    if attribute is None or attribute.default is None:
-        return None
-    return make_attribute(attribute.name, attribute.default, attr_type=attribute.type)
+def _spells(attribute: AttributeProto, default: Any) -> bool:
+    """Compared as text, in which 1 is not 1.0 and 0.0 is not -0.0."""
+    return (
+        default is not None
+        and not attribute.ref_attr_name
+        and repr(attribute_value(attribute)) == repr(default)
+    )
 
 
 def _are_same(a: AttributeProto, b: AttributeProto) -> bool:
@@ -225,21 +225,19 @@ def _tensors_of(attribute: AttributeProto) -> list[Stored]:
     return [*single, *attribute.tensors, *attribute.sparse_tensors]
 
 
-def _text(attribute: AttributeProto | None) -> str:
-    if attribute is None:
-        return "none"
+def _text(attribute: AttributeProto) -> str:
     if attribute.ref_attr_name:
         return f"@{printable(attribute.ref_attr_name)}"
-    return _value_text(get_attribute_value(attribute))
+    return _value_text(attribute_value(attribute))
 
 
 def _value_text(value: Any) -> str:
     match value:
-        case list() if len(value) > _MOST_SHOWN:
+        case tuple() if len(value) > _MOST_SHOWN:
             return counted(len(value), "value")
-        case list():
+        case tuple():
             return f"[{', '.join(map(_value_text, value))}]"
-        case bytes():
+        case str():
             return quoted(value[:200])
         case int():
             return str(value)
@@ -247,12 +245,12 @@ def _value_text(value: Any) -> str:
             return f"{value:.8g}"
         case TensorProto() | SparseTensorProto():
             return type_text(value)
-    return "a graph" if isinstance(value, GraphProto) else "a type" if value is not None else "?"
+    return "a graph" if isinstance(value, GraphProto) else "a type" if value is not None else "none"
 
 
-def _remark(before: AttributeProto | None, after: AttributeProto | None) -> str:
+def _remark(before: AttributeProto, after: AttributeProto) -> str:
     """Says more where both values would read alike."""
-    if before is None or after is None or _text(before) != _text(after):
+    if _text(before) != _text(after):
         return ""
     largest = errors_between(before.t, after.t).largest if before.HasField("t") else None
     return ", with other contents" if largest is None else f", off by up to {largest:.3g}"

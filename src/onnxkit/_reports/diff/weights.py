@@ -8,21 +8,60 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice, product
 from typing import NamedTuple
 
+from onnxkit._graph import Stored
 from onnxkit._proto import TensorProto
 from onnxkit._reports.diff.matching import Matching, Side
 from onnxkit._reports.diff.results import TensorChange
-from onnxkit._reports.diff.values import Errors, are_same, errors_between, is_numeric, measure, type_text
-from onnxkit._reports.quantization import Dequantizer
-from onnxkit._reports.stored import Stored, values_of
-from onnxkit._tensors import DTYPES, Array, array_chunks, element_chunks, np, to_array
+from onnxkit._reports.diff.values import Errors, are_same, errors_between, is_numeric, measure
+from onnxkit._reports.quantization import Dequantizer, Traced
+from onnxkit._reports.subject import Opened, Weight, is_plain_float, weigh
+from onnxkit._shapes import format_shape
+from onnxkit._tensors import Array, array_chunks, element_chunks, np, to_array
 from onnxkit._wording import printable
 
+# What a quantizer puts around the operator that it rewrites.
+_GLUE = (
+    "DequantizeLinear",
+    "QuantizeLinear",
+    "Cast",
+    "Mul",
+    "Add",
+    "Sub",
+    "Transpose",
+    "Reshape",
+    "Relu",
+    "Clip",
+)
+_MAX_STEPS = 8
+_SAMPLE = 256
+_CLOSE = 0.5
+"""Unrelated weights are at a relative error of 1.4, and four bits lose about 0.1."""
 
-def pair_weights(matching: Matching) -> None:
-    """The surest evidence first: place and name, place and values, name, quantization, place."""
+
+class Version:
+    """One of the two models. It is traced only when a weight that may be quantized has changed."""
+
+    def __init__(self, opened: Opened) -> None:
+        self.opened = opened
+
+    def dequantizer(self, side: Side, name: str) -> Dequantizer | None:
+        return None if is_float(side.constants[name]) else self._traced.dequantizer(side, name)
+
+    def weigh(self, side: Side, name: str) -> Weight:
+        stored = side.constants[name]
+        return weigh(name, stored) if is_float(stored) else self._traced.weigh(side, name, stored)
+
+    @cached_property
+    def _traced(self) -> Traced:
+        return Traced.of(self.opened)
+
+
+def pair_weights(matching: Matching, versions: tuple[Version, Version]) -> None:
+    """The surest evidence first: place and name, place and values, name, quantization, place, precision."""
     a, b = matching.a, matching.b
     if not (a.constants and b.constants):
         return
@@ -48,13 +87,18 @@ def pair_weights(matching: Matching) -> None:
         )
 
     old_names, new_names = unpaired()
-    for old, new in _quantized_pairs(a, old_names, b, new_names):
+    for old, new in _quantized_pairs(a, old_names, b, new_names, versions[1]):
         matching.pair_values(old, new)
     old_names, new_names = unpaired()
-    for new, old in _quantized_pairs(b, new_names, a, old_names):
+    for new, old in _quantized_pairs(b, new_names, a, old_names, versions[0]):
         matching.pair_values(old, new)
     for old, new in places:
         matching.pair_values(old, new)
+    # A weight of another precision stands behind a Cast or a DequantizeLinear.
+    for old, new in _past_lone_nodes(a, b, read):
+        first, second = a.constants[old], b.constants[new]
+        if first.dims == second.dims and is_float(first) == is_float(second) and old in a.weights:
+            matching.pair_values(old, new)
 
 
 def _past_lone_nodes(a: Side, b: Side, read: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -66,30 +110,37 @@ def _past_lone_nodes(a: Side, b: Side, read: list[tuple[str, str]]) -> Iterator[
 
 
 def _quantized_pairs(
-    plain: Side, plain_names: list[str], packed: Side, packed_names: list[str]
+    plain: Side, plain_names: list[str], packed: Side, packed_names: list[str], version: Version
 ) -> Iterator[tuple[str, str]]:
     candidates = ((name, plain.constants[name]) for name in plain_names)
     floats = {
         name: tensor for name, tensor in candidates if isinstance(tensor, TensorProto) and is_float(tensor)
     }
-    narrow = [name for name in packed_names if not is_float(packed.constants[name])] if floats else []
-    weights = {name: weight for name in narrow if (weight := packed.dequantizer(name))}
+    weights = {
+        name: weight for name in packed_names if floats and (weight := version.dequantizer(packed, name))
+    }
     return find_originals(plain, floats, packed, weights)
 
 
-def compare_weights(a: Side, old: str, b: Side, new: str) -> TensorChange | None:
+def compare_weights(
+    matching: Matching, versions: tuple[Version, Version], old: str, new: str
+) -> TensorChange | None:
+    a, b = matching.a, matching.b
     first, second = a.constants[old], b.constants[new]
     if are_same(first, second):
         return None
+    before, after = versions[0].weigh(a, old), versions[1].weigh(b, new)
+    is_packed = (before, after) != (weigh(old, first), weigh(new, second))
     loss = None
-    if values_of(first).data_type != values_of(second).data_type:
-        loss = _loss(a, old, b, new, original_first=True) or _loss(b, new, a, old, original_first=False)
-    errors = loss.errors if loss else errors_between(first, second)
+    if is_packed or before.type != after.type:
+        loss = _loss(versions[0].dequantizer(a, old) or first, versions[1].dequantizer(b, new) or second)
+    # The distance between bytes of packed codes means nothing.
+    errors = loss.errors if loss else Errors() if is_packed else errors_between(first, second)
     return TensorChange(
         name=old,
         other_name=new,
-        before=type_text(first),
-        after=type_text(second),
+        before=before.type + format_shape(before.shape),
+        after=after.type + format_shape(after.shape),
         max_error=errors.largest,
         relative_error=errors.relative,
         dequantized=loss is not None,
@@ -97,20 +148,15 @@ def compare_weights(a: Side, old: str, b: Side, new: str) -> TensorChange | None
     )
 
 
-def _loss(plain: Side, name: str, packed: Side, packed_name: str, *, original_first: bool) -> Loss | None:
-    original, codes = plain.constants[name], packed.constants[packed_name]
-    if not (isinstance(original, TensorProto) and is_float(original)) or is_float(codes):
-        return None
-    weight = packed.dequantizer(packed_name)
-    return None if weight is None else loss_between(original, weight, original_first=original_first)
-
-
-# What a quantizer puts around the operator that it rewrites.
-_GLUE = ("DequantizeLinear", "QuantizeLinear", "Cast", "Mul", "Add", "Transpose", "Reshape", "Relu", "Clip")
-_MAX_STEPS = 8
-_SAMPLE = 256
-_CLOSE = 0.5
-"""Unrelated weights are at a relative error of 1.4, and four bits lose about 0.1."""
+def _loss(first: Stored | Dequantizer, second: Stored | Dequantizer) -> Loss | None:
+    match first, second:
+        case TensorProto(), Dequantizer() if is_float(first):
+            return loss_between(first, second, original_first=True)
+        case Dequantizer(), TensorProto() if is_float(second):
+            return loss_between(second, first, original_first=False)
+        case Dequantizer(), Dequantizer() if first.shape == second.shape:
+            return Loss(measure(first.chunks(), second.chunks()), transposed=False)
+    return None
 
 
 class Loss(NamedTuple):
@@ -119,17 +165,14 @@ class Loss(NamedTuple):
 
 
 def is_float(stored: Stored) -> bool:
-    if not isinstance(stored, TensorProto) or not is_numeric(stored):
-        return False
-    element = DTYPES[stored.data_type]
-    return element.kind == "float" and element.bits >= 16
+    return isinstance(stored, TensorProto) and is_plain_float(stored.data_type) and is_numeric(stored)
 
 
 def loss_between(original: TensorProto, quantized: Dequantizer, *, original_first: bool) -> Loss | None:
     """None if their shapes do not fit. A square matrix is taken whichever way round is nearer."""
 
     def errors(transposed: bool, most_pieces: int | None = None) -> Errors:
-        pair = [islice(_elements(original, transposed), most_pieces), islice(quantized.pieces(), most_pieces)]
+        pair = [islice(_elements(original, transposed), most_pieces), islice(quantized.chunks(), most_pieces)]
         return measure(*(pair if original_first else reversed(pair)))
 
     ways = _orientations(tuple(original.dims), quantized.shape)
@@ -141,7 +184,9 @@ def loss_between(original: TensorProto, quantized: Dequantizer, *, original_firs
 def _orientations(original: tuple[int, ...], quantized: tuple[int, ...]) -> list[bool]:
     """Whether the original is transposed, for each way in which it has the quantized shape."""
     swapped = (*original[:-2], *reversed(original[-2:]))
-    return [False] * (original == quantized) + [True] * (len(original) > 1 and swapped == quantized)
+    # A quantizer may join the axes of a filter, or split a row into its blocks.
+    is_reshaped = original[:1] == quantized[:1] and math.prod(original) == math.prod(quantized)
+    return [False] * is_reshaped + [True] * (len(original) > 1 and swapped == quantized)
 
 
 def _elements(tensor: TensorProto, transposed: bool) -> Iterator[Array]:
@@ -200,7 +245,7 @@ class _Search:
             return
         names, samples = self._samples_like(weight.shape)
         with np.errstate(all="ignore"):
-            sample = next(weight.pieces())[:_SAMPLE]
+            sample = next(weight.chunks())[:_SAMPLE]
             distances = np.linalg.norm(samples - sample, axis=1)
             limit = _CLOSE * np.linalg.norm(sample)
         yield from (names[row] for row in np.argsort(distances, kind="stable") if distances[row] <= limit)

@@ -1,14 +1,17 @@
-"""Which tensors are quantized, and with what scale and zero point."""
+"""Which tensors are quantized, and with what scale and zero point.
+
+`links` reads single nodes, `tracing` follows what they say through the graph, and `dequantizing` gives
+the real values.
+"""
 
 from onnxkit._reports.quantization.dequantizing import Dequantizer
-from onnxkit._reports.quantization.links import Link
+from onnxkit._reports.quantization.links import links_of
 from onnxkit._reports.quantization.report import (
+    FloatWeight,
+    ModuleQuantization,
     Quantization,
     QuantizedTensor,
+    Traced,
     annotate_quantization,
-    describe_link,
-    layout_of,
     quantization,
-    quantized_scopes,
 )
-from onnxkit._reports.quantization.tracing import trace

@@ -1,43 +1,30 @@
 """Finds the quantized tensors of a scope from its annotations and its nodes, never from names."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
 
-from onnxkit._graph import Dataflow, input_names, output_names
-from onnxkit._proto import FunctionProto, TensorProto
-from onnxkit._reports.nodes import TypedNode
+from onnxkit._graph import Node, Scope, input_names, output_names, values_of
+from onnxkit._proto import FunctionProto
 from onnxkit._reports.quantization.links import Link, has_many, is_quantized_operator, links_of
-from onnxkit._reports.quantization.rescaling import Rescaling
-from onnxkit._shapes import TypedScope
+from onnxkit._reports.subject import is_plain_float, operand, result, stored_tensor
+from onnxkit._shapes import Shape, TypedScope
+from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
 
 SCALE_KEY = "SCALE_TENSOR"
 ZERO_POINT_KEY = "ZERO_POINT_TENSOR"
 
-_PLAIN_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
-
+_MAX_STEPS = 8
+# Operators that keep the elements of their first input in order.
+_RESHAPING = ("Reshape", "Unsqueeze", "Squeeze", "Flatten", "Identity", "Cast")
 # Operators whose results are elements of their first input, which so keep their quantization.
-_MOVING = frozenset(
-    [
-        "DepthToSpace",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "GatherElements",
-        "GatherND",
-        "Identity",
-        "MaxPool",
-        "NhwcMaxPool",
-        "Pad",
-        "Reshape",
-        "Resize",
-        "Slice",
-        "SpaceToDepth",
-        "Split",
-        "Squeeze",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-    ]
+_MOVING = (
+    *("DepthToSpace", "SpaceToDepth", "Transpose", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Identity"),
+    *("Gather", "GatherElements", "GatherND", "Slice", "Split", "MaxPool", "NhwcMaxPool"),
+    *("Expand", "Pad", "Resize", "Tile"),
 )
 
 
@@ -53,7 +40,7 @@ def trace(top: TypedScope) -> dict[TypedScope, dict[str, Link]]:
                 for graph in graphs.values():
                     tracer.add_all(_take_outer(graph, visit(graph)))
             for index, function in scope.calls.items():
-                tracer.add_all(_as_caller_sees(tracer.node(index), function, visit(function)))
+                tracer.add_all(_as_caller_sees(scope.node(index), function, visit(function)))
             found[scope] = tracer.finish()
         return found[scope]
 
@@ -68,10 +55,10 @@ def _take_outer(graph: TypedScope, links: dict[str, Link]) -> list[Link]:
     ]
 
 
-def _as_caller_sees(call: TypedNode, function: TypedScope, links: dict[str, Link]) -> Iterator[Link]:
+def _as_caller_sees(call: Node, function: TypedScope, links: dict[str, Link]) -> Iterator[Link]:
     formal = [*input_names(function.body), *output_names(function.body)]
-    inputs = [call.input_name(position) for position in range(len(function.body.input))]
-    actual = {"": "", **dict(zip(formal, [*inputs, *call.proto.output], strict=False))}
+    inputs = [call.input(position) for position in range(len(function.body.input))]
+    actual = {"": "", **dict(zip(formal, [*inputs, *call.outputs], strict=False))}
     for link in links.values():
         if actual.get(link.name) and actual.keys() >= set(link.names):
             name, scale, zero_point, second_scale = (actual[name] for name in link.names)
@@ -82,10 +69,6 @@ class _Tracer:
     def __init__(self, scope: TypedScope) -> None:
         self._scope = scope
         self._links: dict[str, Link] = {}
-        self._operators = list(rows(scope.body.node, "op_type", "domain"))
-
-    def node(self, index: int) -> TypedNode:
-        return TypedNode(self._scope, self._scope.body.node[index])
 
     def add_all(self, links: Iterable[Link]) -> None:
         """The first word on a tensor stands, unless it lacks the scale."""
@@ -95,24 +78,26 @@ class _Tracer:
                 self._links[link.name] = link
 
     def finish(self) -> dict[str, Link]:
-        stated = {
-            index: links_of(self.node(index))
-            for index, operator in enumerate(self._operators)
-            if is_quantized_operator(*operator)
-        }
+        scope = self._scope
+        operators = list(rows(scope.body.node, "op_type", "domain"))
+        quantized = (
+            scope.node(i) for i, operator in enumerate(operators) if is_quantized_operator(*operator)
+        )
+        stated = {node: links_of(node) for node in quantized}
         for links in stated.values():
             self.add_all(links)
+        for node in scope.nodes("DequantizeLinear"):
+            self.add_all(_gathered_table(scope, node))
+        for node in scope.nodes("Mul"):
+            self.add_all(_scaled_by_hand(scope, node))
         self._apply_annotations()
         if self._links:
-            flow = Dataflow(self._scope.body)
-            op_types = [op_type for op_type, _ in self._operators]
-            moves = [index for index, op_type in enumerate(op_types) if op_type in _MOVING]
-            self._spread(flow, moves)
-            rescaling = Rescaling(self._scope, flow, op_types)
-            for index, links in stated.items():
-                if "Integer" in op_types[index] and not any(link.scale for link in links):
-                    self.add_all(rescaling.complete(index, links, self._links))
-            self._spread(flow, moves)
+            moves = [scope.node(i) for i, (op_type, _) in enumerate(operators) if op_type in _MOVING]
+            self._spread(moves)
+            for node, links in stated.items():
+                if "Integer" in node.op_type and not any(link.scale for link in links):
+                    self.add_all(_rescaled(scope, node, links, self._links))
+            self._spread(moves)
         return self._links
 
     def _apply_annotations(self) -> None:
@@ -128,51 +113,202 @@ class _Tracer:
             if name and (SCALE_KEY in names or ZERO_POINT_KEY in names):
                 self._links[name] = link._replace(zero_point=zero_point, source="annotation")
 
-    def _spread(self, flow: Dataflow, moves: list[int]) -> None:
+    def _spread(self, moves: list[Node]) -> None:
         """Carry what is known through the nodes that only move elements: downwards, then upwards."""
-        for index in moves:
-            for output in self._moved_outputs(flow, index):
-                self._carry(index, flow.reads[index][0], output, forwards=True)
-        for index in reversed(moves):
-            for output in self._moved_outputs(flow, index):
-                self._carry(index, output, flow.reads[index][0], forwards=False)
+        edges = [
+            (node, name) for node in moves for name in node.outputs[: None if node.is_op("Split") else 1]
+        ]
+        for node, output in edges:
+            self._carry(node, node.input(), output, forwards=True)
+        for node, output in reversed(edges):
+            self._carry(node, output, node.input(), forwards=False)
 
-    def _moved_outputs(self, flow: Dataflow, index: int) -> tuple[str, ...]:
-        if not flow.reads[index]:
-            return ()
-        return flow.outputs[index] if self._operators[index][0] == "Split" else flow.outputs[index][:1]
-
-    def _carry(self, index: int, source: str, target: str, *, forwards: bool) -> None:
+    def _carry(self, node: Node, source: str, target: str, *, forwards: bool) -> None:
         link = self._links.get(source)
-        if link is None or not target or link.packed_type or self._is_yet_to_be_quantized(link):
+        if link is None or not target or link.packing or self._is_yet_to_be_quantized(link):
             return
         if has_many(self._scope, link.scale) or has_many(self._scope, link.zero_point):
-            axis = None if link.block_size else _moved_axis(self.node(index), link.axis, forwards)
+            axis = None if link.block_size else _moved_axis(node, link.axis, forwards)
             if axis is None:
                 return
             link = link._replace(axis=axis)
         self.add_all([link._replace(name=target)])
 
     def _is_yet_to_be_quantized(self, link: Link) -> bool:
-        return link.source == "annotation" and self._scope[link.name].dtype in _PLAIN_FLOATS
+        return link.source == "annotation" and is_plain_float(self._scope[link.name].dtype)
 
 
-def _moved_axis(node: TypedNode, axis: int | None, forwards: bool) -> int | None:
+def _moved_axis(node: Node, axis: int | None, forwards: bool) -> int | None:
     """Where an axis is on the other side of a node, if it is still whole there."""
-    before, after = node.input(0).dims, node.output().dims
+    before, after = operand(node).dims, result(node).dims
     if axis is None or not before or not after:
         return None
     # For each axis of the output, that of the input.
     origins: list[int | None] = []
-    match node.proto.op_type:
+    match node.op_type:
         case "Identity":
             origins += range(len(before))
         case "Transpose":
-            origins += node.attribute("perm", []) or reversed(range(len(before)))
+            origins += node.get("perm", ()) or reversed(range(len(before)))
         case "Gather":
-            gathered = node.attribute("axis", 0) % len(before)
+            gathered = node.get("axis", 0) % len(before)
             indices = [None] * (len(after) - len(before) + 1)
             origins += [*range(gathered), *indices, *range(gathered + 1, len(before))]
     if forwards:
         return origins.index(axis % len(before)) if axis % len(before) in origins else None
     return origins[axis % len(after)] if len(origins) == len(after) else None
+
+
+# The scales of MatMulInteger and ConvInteger, which stand only in the Mul that follows them
+
+
+def _rescaled(scope: TypedScope, node: Node, operands: list[Link], known: Mapping[str, Link]) -> list[Link]:
+    """Give the two operands of a node their scales, where the graph leaves no doubt."""
+    factors = _factors(scope, node.output())
+    if len(operands) != 2 or len(factors) != 2:
+        return operands
+    stated = [origin(scope, known[link.name].scale) if link.name in known else "" for link in operands]
+
+    def is_computed(name: str) -> bool:
+        return (producer := scope.producer(name)) is not None and not producer.is_op("Constant")
+
+    def fit(order: list[str]) -> tuple[int, ...]:
+        """Compared from the left: what is stated elsewhere, then constancy, then the shapes."""
+        pairs = zip(operands, order, strict=True)
+        return (
+            sum(scale == factor for scale, factor in zip(stated, order, strict=True)),
+            sum(is_computed(link.name) == is_computed(factor) for link, factor in pairs),
+            has_many(scope, order[1]),
+        )
+
+    order = max(factors, factors[::-1], key=fit)
+    if any(scale and scale != factor for scale, factor in zip(stated, order, strict=True)):
+        return operands
+    return [link._replace(scale=factor) for link, factor in zip(operands, order, strict=True)]
+
+
+def _factors(scope: Scope, product: str) -> list[str]:
+    """What the integer product is multiplied by, in one Mul or in two."""
+    factors: list[str] = []
+    for _ in range(_MAX_STEPS):
+        node = next((node for node in scope.consumers(product) if node.is_op("Cast", "Add", "Mul")), None)
+        if node is None or len(factors) >= 2 or (factors and not node.is_op("Mul")):
+            break
+        for factor in (origin(scope, name) for name in node.inputs if name != product and node.is_op("Mul")):
+            inner = _made_by(scope, factor, "Mul")
+            factors += (origin(scope, name) for name in inner.inputs) if inner else [factor]
+        product = node.output()
+    return factors
+
+
+def origin(scope: Scope, name: str) -> str:
+    """A value as it was before it was cast, or shaped to broadcast."""
+    for _ in range(_MAX_STEPS):
+        if (node := _made_by(scope, name, *_RESHAPING)) is None:
+            break
+        name = node.input()
+    return name
+
+
+def _made_by(scope: Scope, name: str, *op_types: str) -> Node | None:
+    node = scope.producer(name)
+    return node if node and node.is_op(*op_types) else None
+
+
+# Weights that are dequantized only after their rows are gathered, or by plain arithmetic
+
+
+class _Table(NamedTuple):
+    """The stored tensor behind a value."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: int
+    indices: str
+    """What selects the value's rows from it. Empty if the value has all of it."""
+
+
+def _table_behind(scope: Scope, name: str) -> _Table | None:
+    name, indices = origin(scope, name), ""
+    if (gather := _made_by(scope, name, "Gather")) and gather.get("axis", 0) == 0:
+        name, indices = gather.input(0), origin(scope, gather.input(1))
+        if cast := _made_by(scope, name, "Cast"):
+            name = cast.input()
+    stored = stored_tensor(scope, name)
+    return None if stored is None else _Table(name, tuple(stored.dims), values_of(stored).data_type, indices)
+
+
+def is_narrow(dtype: int) -> bool:
+    """Whether a type is one that weights are quantized to."""
+    element = DTYPES.get(dtype)
+    return element is not None and element.kind in ("int", "uint", "float") and element.bits <= 8
+
+
+def _tables(scope: Scope, codes: str, scale: str, zero_point: str) -> tuple[_Table, _Table, str] | None:
+    """The stored codes and scales, and the name of the stored zero points, if they belong together."""
+    table = _table_behind(scope, codes)
+    if table is None or not is_narrow(table.dtype):
+        return None
+    scales, zeros = _table_behind(scope, scale), _table_behind(scope, zero_point)
+    if scales is None or not is_plain_float(scales.dtype) or scales.indices not in ("", table.indices):
+        return None
+    if not zero_point:
+        return table, scales, ""
+    if zeros and (
+        math.prod(zeros.shape) == 1 or (zeros.shape, zeros.indices) == (scales.shape, scales.indices)
+    ):
+        return table, scales, zeros.name
+    return None
+
+
+def _gathered_table(scope: TypedScope, node: Node) -> Iterator[Link]:
+    """`DequantizeLinear(Gather(table, i), Gather(scales, i))`"""
+    found = _tables(scope, node.input(0), node.input(1), node.input(2))
+    if found is None or not found[1].indices:
+        return
+    table, scales, zero_point = found
+    link = Link(table.name, scales.name, zero_point, node.op_type)
+    axis, block_size, rank = node.get("axis", 1), node.get("block_size", 0), len(operand(node).dims or ())
+    if block_size and axis in (-1, rank - 1) and len(table.shape) == len(scales.shape):
+        yield link._replace(axis=-1, block_size=block_size)
+    elif axis in (0, -rank) and not block_size:
+        yield from _in_runs(link, table, scales)
+
+
+def _scaled_by_hand(scope: TypedScope, node: Node) -> Iterator[Link]:
+    """`Mul(Cast(codes), scale)`, with or without a `Sub` of zero points and a `Gather` of rows."""
+    for real, scale in (node.input(0), node.input(1)), (node.input(1), node.input(0)):
+        shift = _made_by(scope, origin(scope, real), "Sub")
+        codes, zero_point = (shift.input(0), shift.input(1)) if shift else (real, "")
+        if (found := _tables(scope, codes, scale, zero_point)) is None:
+            continue
+        table, scales, zero_point = found
+        link = Link(table.name, scales.name, zero_point, node.op_type)
+        whole, part = scope[real].dims or (), scope[scale].dims or ()
+        part = (1,) * (len(whole) - len(part)) + part
+        varying = [axis - len(part) for axis, size in enumerate(part) if size != 1]
+        if math.prod(scales.shape) == 1:
+            yield link
+        elif scales.indices == table.indices and _leads(part, whole):
+            yield from _in_runs(link, table, scales)
+        elif len(varying) == 1 and not scales.indices:
+            (axis,) = varying
+            if whole[axis:] == table.shape[bool(table.indices) :][axis:]:
+                yield link._replace(axis=axis)
+
+
+def _leads(part: Shape, whole: Shape) -> bool:
+    """Whether `part` is the first sizes of `whole`, and then ones."""
+    shared = len(list(takewhile(bool, map(eq, part, whole))))
+    return len(part) == len(whole) > 0 and all(size == 1 for size in part[shared:])
+
+
+def _in_runs(link: Link, table: _Table, scales: _Table) -> Iterator[Link]:
+    """The layout in which each scale serves the next so many codes, however they are reshaped."""
+    run, spare = divmod(math.prod(table.shape), math.prod(scales.shape) or 1)
+    if spare or run <= 0 or not table.shape:
+        return
+    if run == math.prod(table.shape[1:]):
+        yield link._replace(axis=0)
+    elif table.shape[-1] % run == 0:
+        yield link._replace(axis=-1, block_size=run)

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap, Counter, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from onnxkit._graph import captured_names, describe_node, input_names
-from onnxkit._proto import DeviceConfigurationProto, NodeDeviceConfigurationProto, NodeProto, TensorProto
-from onnxkit._reports.nodes import label_of
+from onnxkit._graph import Node, Stored, describe_node, input_names
+from onnxkit._proto import DeviceConfigurationProto, NodeDeviceConfigurationProto, TensorProto
 from onnxkit._reports.sharding.slices import Region, Shard, covered, region_of, shards_of
-from onnxkit._reports.sizes import input_symbols, require_symbols
-from onnxkit._reports.sources import Opened, Source, open_source
-from onnxkit._reports.stored import Stored, constants, initializers, type_name, weigh
-from onnxkit._reports.summary import plain_shape
-from onnxkit._shapes import TypedScope, analyze
+from onnxkit._reports.subject import Opened, Source, open_source, plain_shape, stored_tensor, type_name, weigh
+from onnxkit._shapes import TypedScope, input_symbols, require_symbols
 from onnxkit._tensors import Array, np, to_array, to_dense
 from onnxkit._validation.devices import spec_fault
 from onnxkit._wire import find_all, rows
@@ -79,14 +75,15 @@ class Sharding:
     """The annotations that make no sense, and were left out."""
 
 
-def sharding(model: Source, dims: Mapping[str, int] | None = None) -> Sharding:
+def sharding(model: Source, dims: Mapping[str, int] | None = None, *, assume: Iterable[str] = ()) -> Sharding:
     """Work out the slice of each tensor that each device holds. No weights are read.
 
     Args:
         model: A model or its file.
         dims: Sizes for the symbols of the inputs. Without one, a slice has a number but no range.
+        assume: Facts about the symbols, such as `past + seq <= 1024`.
     """
-    layouts, problems = read_layouts(open_source(model), dims or {})
+    layouts, problems = read_layouts(open_source(model, assume=assume), dims or {})
     return Sharding(
         devices=tuple(load for layout in layouts.values() for load in layout.loads()),
         tensors=tuple(tensor for layout in layouts.values() for tensor in layout.tensors),
@@ -99,11 +96,15 @@ def sharding(model: Source, dims: Mapping[str, int] | None = None) -> Sharding:
 def read_layouts(opened: Opened, dims: Mapping[str, int]) -> tuple[dict[str, Layout], list[str]]:
     """Each configuration by name, and what could not be read."""
     model = opened.model
-    require_symbols(dims, input_symbols(model))
+    require_symbols(dims, input_symbols(model.graph))
     if not model.configuration and not find_all(model, NodeDeviceConfigurationProto):
         return {}, []
-    graph = analyze(model, model_path=opened.path, sizes=dims, check_types=False).graph
-    weights, views = weights_in_view(graph)
+    graph = opened.analyze(dims).graph
+    weights = {
+        WeightKey(scope.path, name, name in scope.initializers): tensor
+        for scope in graph.walk()
+        for name, tensor in scope.stored().items()
+    }
     layouts, problems = {}, []
     for configuration in model.configuration:
         subject = f"Configuration {quoted(configuration.name)}"
@@ -116,23 +117,21 @@ def read_layouts(opened: Opened, dims: Mapping[str, int]) -> tuple[dict[str, Lay
         else:
             layouts[configuration.name] = Layout(configuration, Holdings(weights))
 
-    for scope, view in views:
-        for index, (stated,) in enumerate(rows(scope.body.node, "device_configurations")):
+    for run in _runs(graph):
+        for index, (stated,) in enumerate(rows(run.scope.body.node, "device_configurations")):
             if stated is not None:
-                problems += _add_node(layouts, scope.body.node[index], scope, view)
+                problems += _add_node(layouts, run.scope.node(index), run)
     return layouts, problems
 
 
-def _add_node(
-    layouts: Mapping[str, Layout], node: NodeProto, scope: TypedScope, view: Mapping[str, WeightKey | None]
-) -> Iterator[str]:
-    for annotation in node.device_configurations:
+def _add_node(layouts: Mapping[str, Layout], node: Node, run: _Run) -> Iterator[str]:
+    for annotation in node.proto.device_configurations:
         name = annotation.configuration_id
         if name in layouts:
-            faults = layouts[name].add(node, annotation, scope, view)
+            faults = layouts[name].add(node, annotation, run)
         else:
             faults = [f"uses the configuration {quoted(name)}, which is missing or at fault"]
-        yield from (f"{describe_node(node)} {fault}." for fault in faults)
+        yield from (f"{describe_node(node.proto)} {fault}." for fault in faults)
 
 
 class Layout:
@@ -146,26 +145,20 @@ class Layout:
         self._stage_weights: defaultdict[int, set[WeightKey]] = defaultdict(set)
         self._stage_devices: defaultdict[int, set[int]] = defaultdict(set)
 
-    def add(
-        self,
-        node: NodeProto,
-        annotation: NodeDeviceConfigurationProto,
-        scope: TypedScope,
-        view: Mapping[str, WeightKey | None],
-    ) -> list[str]:
+    def add(self, node: Node, annotation: NodeDeviceConfigurationProto, run: _Run) -> list[str]:
         """Returns what is wrong with the annotation, to follow the node's name."""
         faults = []
         devices: set[int] = set()
         for spec in annotation.sharding_spec:
-            name, value = spec.tensor_name, scope[spec.tensor_name]
-            if not name or name not in (*node.input, *node.output):
+            name, value = spec.tensor_name, run.scope[spec.tensor_name]
+            if not name or name not in (*node.inputs, *node.outputs):
                 faults.append(f"shards {quoted(name)}, which is not one of its inputs or outputs")
             elif fault := spec_fault(spec, value, self.configuration.num_devices):
                 faults.append(f"shards {quoted(name)} {fault}")
             else:
-                shards, weight = shards_of(spec, value), view.get(name)
+                shards, weight = shards_of(spec, value), run.weight(name)
                 facts = type_name(value.dtype), plain_shape(value.dims), weight is not None
-                tensor = ShardedTensor(self.configuration.name, label_of(node), name, *facts, shards)
+                tensor = ShardedTensor(self.configuration.name, node.label, name, *facts, shards)
                 self.tensors[tensor] = None
                 devices.update(device for shard in shards for device in shard.devices)
                 if weight is not None and not self.holdings.place(weight, shards):
@@ -173,9 +166,7 @@ class Layout:
         if annotation.HasField("pipeline_stage"):
             stage = annotation.pipeline_stage
             self._stage_nodes[stage] += 1
-            self._stage_weights[stage].update(
-                filter(None, map(view.get, (*node.input, *captured_names(node))))
-            )
+            self._stage_weights[stage].update(filter(None, map(run.weight, run.scope.flow.reads[node.index])))
             self._stage_devices[stage] |= devices
         return faults
 
@@ -204,27 +195,29 @@ class WeightKey(NamedTuple):
     is_initializer: bool
 
 
-View: TypeAlias = ChainMap[str, WeightKey | None]
-"""The weight behind each name that a scope can read."""
+class _Run(NamedTuple):
+    """A scope, as one call of the function that it may be in sees it."""
+
+    scope: TypedScope
+    passed: Mapping[str, WeightKey | None]
+    """The weight behind each input of that function."""
+
+    def weight(self, name: str) -> WeightKey | None:
+        owner = self.scope.owner(name)
+        if owner is not None and stored_tensor(owner, name) is not None:
+            return WeightKey(owner.path, name, name in owner.initializers)
+        return self.passed.get(name) if owner is self.scope.top else None
 
 
-def weights_in_view(top: TypedScope) -> tuple[dict[WeightKey, Stored], list[tuple[TypedScope, View]]]:
-    """All the weights, and each scope with its view. A function comes once for each call."""
-    weights: dict[WeightKey, Stored] = {}
-    views: list[tuple[TypedScope, View]] = [(top, ChainMap())]
-    for scope, view in views:
-        own = dict(initializers(scope.body))
-        for name, tensor in constants(scope.body).items():
-            view[name] = key = WeightKey(scope.path, name, name in own)
-            weights[key] = tensor
-        for graphs in scope.children.values():
-            views += (
-                (graph, view.new_child(dict.fromkeys(input_names(graph.body)))) for graph in graphs.values()
-            )
-        for index, function in scope.calls.items() if len(views) < _MOST_CALLS else ():
-            passed = map(view.get, scope.body.node[index].input)
-            views.append((function, ChainMap(dict(zip(input_names(function.body), passed, strict=False)))))
-    return weights, views
+def _runs(top: TypedScope) -> list[_Run]:
+    runs = [_Run(top, {})]
+    for run in runs:
+        scope = run.scope
+        runs += (_Run(graph, run.passed) for graphs in scope.children.values() for graph in graphs.values())
+        for index, function in scope.calls.items() if len(runs) < _MOST_CALLS else ():
+            weights = map(run.weight, scope.node(index).inputs)
+            runs.append(_Run(function, dict(zip(input_names(function.body), weights, strict=False))))
+    return runs
 
 
 class Holdings:
