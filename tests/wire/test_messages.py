@@ -12,6 +12,8 @@ import pytest
 
 import onnxkit
 from onnxkit import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+from onnxkit.errors import EncodeError
+from onnxkit.helper import make_node
 
 
 def loaded_graph(count=3):
@@ -233,3 +235,13 @@ def test_threads_read_one_model_at_once():
     finally:
         sys.setswitchinterval(interval)
     assert results == [[(f"n{i}", f"v{i}") for i in range(3000)]] * 8
+
+
+@pytest.mark.parametrize(("text", "also"), [(b"a\xff", UnicodeDecodeError), ("a\ud800", UnicodeEncodeError)])
+@pytest.mark.parametrize(
+    "make", [lambda text: NodeProto(input=[text]), lambda text: make_node("", [text], [])]
+)
+def test_text_that_is_not_utf8_is_refused_with_the_field_and_the_text(text, also, make):
+    with pytest.raises(EncodeError, match=r'^NodeProto.input takes UTF-8 text, found "a\\') as caught:
+        make(text)
+    assert isinstance(caught.value, also)

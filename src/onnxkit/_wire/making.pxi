@@ -58,7 +58,7 @@ cdef inline bint put_plain_item(Writer* writer, FieldInfo* field, object value) 
         put_child(writer, field, &child, None, 1)
         flush_run(writer)
     elif (field.kind == STRING and type(value) is str) or (field.kind == BYTES and type(value) is bytes):
-        start = text_bytes(value, &size)
+        start = text_bytes(checked_text(field, value), &size)
         put_bytes(writer, start, size)
         put_header(writer, field, size)
     elif field.wire_type != DELIMITED and (type(value) is int or type(value) is float):

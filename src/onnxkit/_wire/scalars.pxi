@@ -47,6 +47,7 @@ cdef extern from *:
     }
     """
     PyObject* decode_or_null(const char* start, Py_ssize_t size)
+    bint PyUnicode_IS_ASCII(object text)
     object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
     uint8_t* PyUnicode_1BYTE_DATA(object text)
 
@@ -86,16 +87,40 @@ cdef inline const uint8_t* text_bytes(object text, Py_ssize_t* size) except NULL
 
 cdef inline object checked_text(FieldInfo* field, object value):
     """The exact `str` or `bytes` that a field stores for `value`."""
-    cdef Py_ssize_t size
     if field.kind == STRING and isinstance(value, str):
         text = value if type(value) is str else str.__str__(value)
-        text_bytes(text, &size)  # refuses lone surrogates now, and not at the save
-        return text
+        return text if PyUnicode_IS_ASCII(text) else checked_utf8(field, text)
     if not isinstance(value, bytes):
         raise wrong_type(field, "a str" if field.kind == STRING else "bytes", value)
     if field.kind == STRING:
-        return PyUnicode_DecodeUTF8(PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value), NULL)
+        return checked_utf8(field, value)
     return value if type(value) is bytes else bytes(memoryview(value))
+
+
+cdef str checked_utf8(FieldInfo* field, object text):
+    """Refuse lone surrogates now and not at the save, and the bytes of a name that a file had wrong."""
+    cdef Py_ssize_t size
+    try:
+        if isinstance(text, bytes):
+            return PyUnicode_DecodeUTF8(PyBytes_AS_STRING(text), PyBytes_GET_SIZE(text), NULL)
+        text_bytes(text, &size)
+        return text
+    except UnicodeError as cause:
+        error = (UndecodableError if isinstance(text, bytes) else UnencodableError)(*cause.args)
+        error.reason = f"{label(field)} takes UTF-8 text, found {quoted(text[:80])}."
+        raise error from None
+
+
+class UndecodableError(UnicodeDecodeError, EncodeError):
+    """Also the error that protobuf raises, as is the next."""
+
+    def __str__(self):
+        return self.reason
+
+
+class UnencodableError(UnicodeEncodeError, EncodeError):
+    def __str__(self):
+        return self.reason
 
 
 cdef inline object number_object(Kind kind, uint64_t bits):
