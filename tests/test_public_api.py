@@ -55,6 +55,7 @@ def json_surface(cli, folder):
     changed = onnxkit.load(model)
     weight = changed.graph.initializer[0]
     weight.CopyFrom(onnxkit.numpy_helper.from_array(onnxkit.numpy_helper.to_array(weight) + 1, weight.name))
+    onnxkit.save(changed, folder / "tuned.onnx")
     changed.graph.node.add(op_type="QuantizeLinear", input=["image", weight.name], output=["unused"])
     changed.producer_name = "another"
     onnxkit.save(changed, other)
@@ -65,6 +66,8 @@ def json_surface(cli, folder):
         ["quant", other],
         ["shards", sharded],
         ["infer", model, "-o", folder / "out.onnx"],
+        ["verify", model, folder / "tuned.onnx"],
+        ["run", model, "--profile"],
         ["schema"],
     ]:
         yield from keys(json.loads(cli(*command, "--json").stdout), f"onnxkit {command[0]} --json ")

@@ -13,6 +13,7 @@ __all__ = [
     "MissingDependencyError",
     "OnnxkitError",
     "ParseError",
+    "RunError",
     "SchemaError",
     "TensorError",
     "ValidationError",
@@ -73,6 +74,10 @@ class EditError(OnnxkitError, ValueError):
 
 class ConvertError(EditError, RuntimeError):
     """The model cannot be brought to the opset or IR version that was asked for."""
+
+
+class RunError(OnnxkitError, RuntimeError):
+    """A model does not load or run in onnxruntime, or its inputs do not fit it or cannot be guessed."""
 
 
 class MissingDependencyError(OnnxkitError, ImportError):

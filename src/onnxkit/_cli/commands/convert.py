@@ -1,12 +1,14 @@
 """`onnxkit convert`"""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import click
 
 from onnxkit._cli.options import model_argument, output_option
 from onnxkit._cli.terminal import note, progress
+from onnxkit._cli.verifying import Verifier, verify_option
 from onnxkit._editing.convert import convert
 from onnxkit._wording import counted, human_size
 
@@ -45,6 +47,7 @@ def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) ->
     is_flag=True,
     help="Leave out the doc strings and metadata of nodes and values, which .onnxtxt cannot hold.",
 )
+@verify_option
 def command(
     model: Path,
     output: Path,
@@ -54,6 +57,7 @@ def command(
     opset: int | None,
     ir_version: int | None,
     drop_annotations: bool,
+    verify: Verifier,
 ) -> None:
     """Change a model's layout, format, opset or IR version.
 
@@ -76,6 +80,7 @@ def command(
             ir_version=ir_version,
             opset=opset,
             drop_annotations=drop_annotations,
+            before_saving=partial(verify, model) if verify.is_wanted else None,
         )
     if written.is_file():
         note(f"Wrote {written} ({_total_size([written])}){_data_summary(data_files)}.")

@@ -8,6 +8,7 @@ from onnxkit import editing
 from onnxkit._cli.edits import rewriting
 from onnxkit._cli.options import dim_option, model_argument, output_option, pairs_option, shape_option
 from onnxkit._cli.terminal import note
+from onnxkit._cli.verifying import Verifier, verify_option
 from onnxkit._wording import counted
 
 
@@ -23,6 +24,7 @@ from onnxkit._wording import counted
 @pairs_option("--rename", "renames", "OLD=NEW", "Rename a value. All renames happen at once.")
 @pairs_option("--meta", "metadata", "KEY=VALUE", "Set a metadata entry. Other keys stay.")
 @click.option("--prune", is_flag=True, help="Remove dead nodes, initializers, functions and imports.")
+@verify_option
 def command(
     model: Path,
     output: Path,
@@ -35,6 +37,7 @@ def command(
     renames: dict[str, str],
     metadata: dict[str, str],
     prune: bool,
+    verify: Verifier,
 ) -> None:
     """Rename, expose, resize, inline, sort or prune.
 
@@ -64,6 +67,7 @@ def command(
             editing.rename(loaded, renames)
         editing.set_metadata(loaded, metadata)
         pruned = editing.prune(loaded) if prune else None
+        verify(model, loaded, renames=renames)
     if pruned:
         note(
             f"Removed {counted(pruned.nodes, 'node')}, {counted(pruned.initializers, 'initializer')}, "
