@@ -58,7 +58,6 @@ def analyze(
     """
     belief = Overruling if as_onnx else Declarations if use_declared else Disbelieved
     inputs = Inputs(model.graph)
-    skip = [_place(model, place) if isinstance(place, str) else place for place in skip]
     engine = _engine(
         model, inputs, belief, sizes, assume, check_types=check_types, model_path=model_path, skip=skip
     )
@@ -75,16 +74,6 @@ def analyze(
         frozenset(inputs.unnamed),
         frozenset(engine.symbols.generated),
         facts,
-    )
-
-
-def _place(model: ModelProto, path: str) -> Place:
-    from onnxkit._graph import scopes
-
-    owner, _, item = path.rpartition(".")
-    field, _, index = item.rstrip("]").partition("[")
-    return Place(
-        next((s for s in scopes(model) if s.path == owner), None), field, int(index) if index else None
     )
 
 

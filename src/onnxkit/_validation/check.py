@@ -72,8 +72,8 @@ def _check_meaning(model: ModelProto, tops: list[Namespace], context: Context) -
     # Checking the structure takes less time than importing these.
     from onnxkit._validation.devices import check_devices
     from onnxkit._validation.inference import check_inference
+    from onnxkit._validation.operators import check_attribute_values
     from onnxkit._validation.quantization import check_annotations, check_scales
-    from onnxkit._validation.requirements import check_attribute_values
 
     report = context.report
     scopes = [scope for top in tops for scope in top.walk()]

@@ -9,7 +9,7 @@ from onnxkit._shapes import NOTHING, FaultKind, PlacedFault, Value, analyze
 from onnxkit._validation import codes
 from onnxkit._validation.findings import Context, Report
 from onnxkit._validation.names import Namespace
-from onnxkit._validation.requirements import check_attribute_values, check_input_values
+from onnxkit._validation.operators import check_attribute_values, check_input_values
 
 LookUp: TypeAlias = Callable[[str], Value]
 

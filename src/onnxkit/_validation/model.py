@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from onnxkit._graph import Place, Scope, canonical_domain, initializer_names, scopes
 from onnxkit._operators import LATEST_OPSETS, describe_obstacles, field_ir_version, newer_than
-from onnxkit._proto import IR_VERSION, PROTOBUF_LIMIT, FunctionProto, Message, ModelProto, TrainingInfoProto
+from onnxkit._proto import IR_VERSION, PROTOBUF_LIMIT, FunctionProto, ModelProto, TrainingInfoProto
 from onnxkit._validation import codes
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.findings import Context, Report
 from onnxkit._validation.graph import walk_graph
 from onnxkit._validation.names import Namespace
 from onnxkit._validation.nodes import describe_domain
-from onnxkit._wire import find_all, find_malformed_text, path_of, present_fields, rows
+from onnxkit._wire import Message, find_all, find_malformed_text, path_of, present_fields, rows
 from onnxkit._wording import human_size, quoted
 
 _INT32 = range(-(2**31), 2**31)

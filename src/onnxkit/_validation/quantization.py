@@ -12,7 +12,7 @@ from onnxkit._validation import codes
 from onnxkit._validation.findings import Context, Report
 from onnxkit._validation.inference import LookUp
 from onnxkit._validation.names import Namespace
-from onnxkit._validation.requirements import nodes_where
+from onnxkit._validation.operators import nodes_where
 from onnxkit._wording import printable, quoted
 from onnxkit.errors import OnnxkitError
 
