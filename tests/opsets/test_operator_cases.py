@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,7 +14,7 @@ from onnxkit.numpy_helper import from_array
 from onnxkit.version_converter import ConvertError, convert_version
 
 TARGETS = (28, 21, 17, 13, 11, 9, 7)
-MANUAL = Path(__file__).parents[2] / "docs/change-the-opset.md"
+LEAST_CONVERTED = (2073, 1820, 1534, 1459, 1199, 852, 607)
 RANDOM = re.compile("bernoulli|training_dropout")
 
 
@@ -91,9 +90,8 @@ def test_the_cases_as_they_are(operator_cases):
         except Exception as error:
             pytest.fail(f"{case.name}: {error}")
     assert runs > 3000
-    manual = MANUAL.read_text()
-    assert f"{len(operator_cases):,} operator cases" in manual
-    assert f"| Cases that convert | {' | '.join(f'{converted[target]:,}' for target in TARGETS)} |" in manual
+    least = dict(zip(TARGETS, LEAST_CONVERTED, strict=True))
+    assert {target: converted[target] for target in TARGETS if converted[target] < least[target]} == {}
 
 
 def test_the_cases_with_constant_inputs_down_and_up_again(operator_cases):

@@ -135,6 +135,12 @@ SPECIFIED = [
         [["removepadding__0", 8], ["n", "h"], ["n + 1"]],
     ),
     (contrib("RestorePadding", "w,8", "int32:n,h"), [["n", "h", 8]]),
+    (contrib("DynamicSparseAttention", "n,h,64", num_heads=4, kv_num_heads=2), [["n", "h", 32]]),
+    (
+        contrib("SparseAttentionIndexer", "n,h,64", policy_mode="qsa", compress_ratio=4, token_budget=8),
+        [["n", "h", 11]],
+    ),
+    (contrib("RMSNormRotary", "float16:n,h,2,8", input_width=4), [["n", "h", 8]]),
     (contrib("SwiGLU", "n,h,8"), [["n", "h", 4]]),
     (
         contrib("MatMulNBitsQkv", "n,32", K=32, Nq=16, Nkv=8, outputs=4),

@@ -27,10 +27,11 @@ class Builder:
     def __init__(self, seed, dims):
         self.rng = random.Random(seed)
         self.nodes, self.initializers = [], []
+        self.inner_nodes = 0
         self.dims, self.tensor, self.rank = dims, "x", len(dims)
 
     def op(self, op_type, *inputs, outputs=1, **attributes):
-        names = [f"v{len(self.nodes)}_{index}" for index in range(outputs)]
+        names = [f"v{len(self.nodes) + self.inner_nodes}_{index}" for index in range(outputs)]
         self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
         return self.rng.choice(names)
 
@@ -169,6 +170,44 @@ class Builder:
                 self.op("MatMul", x, self.op("ConstantOfShape", self.numbers(2, 1, 2)))
         return x
 
+    def body(self, inputs, build):
+        """A subgraph of the nodes that `build` adds. It returns their names and element types."""
+        start = len(self.nodes)
+        outputs = [helper.make_tensor_value_info(name, dtype, None) for name, dtype in build()]
+        nodes, self.nodes[start:] = self.nodes[start:], []
+        self.inner_nodes += len(nodes)
+        return helper.make_graph(nodes, "body", inputs, outputs)
+
+    def control(self, x):
+        rng, axis = self.rng, self.axis()
+        match rng.randrange(3):
+            case 0:
+                steps = [self.slice, lambda x: self.op("Add", x, self.slice(x))]
+                yes, no = (self.body([], lambda: [(rng.choice(steps)(x), TensorProto.FLOAT)]) for _ in "yn")
+                return self.op(
+                    "If", self.op("Less", self.number(1), self.number(0)), then_branch=yes, else_branch=no
+                )
+            case 1:
+                count, go, state = (f"{name}{len(self.nodes)}" for name in ("count", "go", "state"))
+                inputs = [
+                    helper.make_tensor_value_info(count, TensorProto.INT64, []),
+                    helper.make_tensor_value_info(go, TensorProto.BOOL, []),
+                    helper.make_tensor_value_info(state, TensorProto.FLOAT, None),
+                ]
+
+                def step():
+                    grown = (
+                        self.op("Concat", state, x, axis=axis) if rng.random() < 0.5 else self.slice(state)
+                    )
+                    return [(self.op("Identity", go), TensorProto.BOOL), (grown, TensorProto.FLOAT)]
+
+                trips = self.op("Squeeze", self.number(1))
+                return self.op("Loop", trips, self.constant(True, bool), x, body=self.body(inputs, step))
+        parts = self.op("SplitToSequence", x, self.op("Squeeze", self.number(1)), axis=axis)
+        self.op("SequenceLength", parts)
+        self.op("SequenceAt", parts, self.constant(rng.choice([0, -1])))
+        return self.op("ConcatFromSequence", parts, axis=self.axis())
+
     def arithmetic(self, dtype, depth):
         """A list of one number of any type."""
         rng, is_float = self.rng, np.dtype(dtype).kind == "f"
@@ -225,6 +264,8 @@ def compare(seed, model, sizes, assume=()):
         assert [fault for fault in analysis.faults if fault.kind != "tolerated"] == [], seed
         for name, array in arrays.items():
             value = inferred[name]
+            if value.kind != "tensor":
+                continue
             claims = [] if value.dims is None else list(zip(value.dims, array.shape, strict=True))
             for dim, size in claims:
                 if isinstance(dim, Expr) and dim.atom and dim.atom.name:
@@ -254,7 +295,13 @@ def chain(seed, kinds):
 
 @pytest.mark.parametrize(
     "kinds",
-    [["slice"], ["reshape", "regroup", "regroup"], ["slide"], ["other", "other", "slice", "regroup"]],
+    [
+        ["slice"],
+        ["reshape", "regroup", "regroup"],
+        ["slide"],
+        ["other", "other", "slice", "regroup"],
+        ["control", "control", "slice"],
+    ],
     ids=lambda kinds: kinds[0],
 )
 def test_sizes_hold_from_zero_up(kinds):

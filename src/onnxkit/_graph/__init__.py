@@ -9,7 +9,7 @@ from onnxkit._graph.bodies import (
     subgraphs,
     top_bodies,
 )
-from onnxkit._graph.constants import Stored, constant_value, initializers, values_of
+from onnxkit._graph.constants import CONSTANT_LITERALS, Stored, constant_value, initializers, values_of
 from onnxkit._graph.dataflow import Dataflow, first_same_call
 from onnxkit._graph.imports import (
     FunctionKey,

@@ -10,7 +10,7 @@ from onnxkit._tensors import DTYPES
 Stored: TypeAlias = TensorProto | SparseTensorProto
 
 # The attributes in which a Constant node may spell its value without a tensor.
-_LITERALS = {
+CONSTANT_LITERALS = {
     "value_float": (TensorProto.FLOAT, "f"),
     "value_floats": (TensorProto.FLOAT, "floats"),
     "value_int": (TensorProto.INT64, "i"),
@@ -41,8 +41,8 @@ def constant_value(attributes: Iterable[tuple[str, AttributeProto]]) -> Stored |
             return attribute.t
         case [("sparse_value", attribute)] if attribute.HasField("sparse_tensor"):
             return attribute.sparse_tensor
-        case [(name, attribute)] if name in _LITERALS:
-            code, field = _LITERALS[name]
+        case [(name, attribute)] if name in CONSTANT_LITERALS:
+            code, field = CONSTANT_LITERALS[name]
             value = getattr(attribute, field)
             dims, items = ([len(value)], value) if name.endswith("s") else ([], [value])
             return TensorProto(data_type=code, dims=dims, **{DTYPES[code].field: items})

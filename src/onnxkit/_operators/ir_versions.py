@@ -6,7 +6,6 @@ The opset does not count: a release of ONNX pairs an opset with an IR version, b
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import starmap
 
 from onnxkit import _proto
 from onnxkit._operators.registry import schema_history
@@ -23,7 +22,7 @@ from onnxkit._proto import (
     ValueInfoProto,
 )
 from onnxkit._tensors import element_type
-from onnxkit._wire import Message, find_all, find_unknown, path_of, rows
+from onnxkit._wire import Message, find_all, find_unknown, first_alike, path_of
 from onnxkit._wording import counted
 from onnxkit.errors import ConvertError
 
@@ -208,11 +207,15 @@ def _element_types(model: ModelProto) -> Iterator[tuple[int, Message]]:
             yield getattr(message, name), message
     bodies: list[GraphProto | FunctionProto] = [*find_all(model, GraphProto), *model.functions]
     for body in bodies:
-        if not any(starmap(_type_attributes, set(rows(body.node, "op_type", "domain")))):
-            continue
-        for index, operator in enumerate(rows(body.node, "op_type", "domain")):
-            if names := _type_attributes(*operator):
-                yield from ((item.i, item) for item in body.node[index].attribute if item.name in names)
+        nodes = body.node
+        firsts = first_alike(nodes, "op_type", "domain")
+        names = {first: _type_attributes(nodes[first].op_type, nodes[first].domain) for first in set(firsts)}
+        if any(names.values()):
+            for index, first in enumerate(firsts):
+                if names[first]:
+                    yield from (
+                        (item.i, item) for item in nodes[index].attribute if item.name in names[first]
+                    )
 
 
 @lru_cache(maxsize=1024)

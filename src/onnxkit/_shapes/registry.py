@@ -94,8 +94,8 @@ def _versions(op_type: str, domain: str) -> list[Rule]:
 
 @cache
 def _modules(domain: str) -> list[str]:
-    """A domain's modules, the commonest last. Outside the default one they start with its name."""
-    prefix = str(domain).replace(".", "_")
+    """A domain's modules, the commonest last. Their names start with the first three words of its own."""
+    prefix = "_".join(str(domain).split(".")[:3])
     names = [module.name for module in pkgutil.iter_modules(importlib.import_module(_RULES_PACKAGE).__path__)]
     names = [
         name for name in names if name.startswith(prefix) and name.startswith(("ai_", "com_")) == bool(prefix)

@@ -1,11 +1,24 @@
-"""The operators on trial, `ai.onnx.preview`."""
+"""The operators on trial, `ai.onnx.preview`, and the gradients and optimizers of its training domain."""
 
-from onnxkit._operators import PREVIEW_DOMAIN
+from onnxkit._operators import PREVIEW_DOMAIN, PREVIEW_TRAINING_DOMAIN
 from onnxkit._proto import TensorProto
-from onnxkit._shapes.rules import Shape, TypeMismatch, Value, require, rule, shape_of_rank
+from onnxkit._shapes.rules import (
+    Node,
+    Outputs,
+    Shape,
+    TypeMismatch,
+    Value,
+    agree,
+    require,
+    rule,
+    shape_of_rank,
+)
 from onnxkit._shapes.rules.attention import Heads, attend
-from onnxkit._shapes.rules.operands import match_shape, named_type
+from onnxkit._shapes.rules.operands import match_shape, named_type, share
 from onnxkit._shapes.subgraph import Subgraph
+
+_STATES = {"Adagrad": 1, "Adam": 2, "Momentum": 1}
+"""How many tensors each optimizer keeps for each one that it trains."""
 
 
 @rule("FlexAttention", domain=PREVIEW_DOMAIN)
@@ -39,3 +52,18 @@ def _check_modifier(modifier: Subgraph, scores: Value, name: str) -> None:
     if modified.dtype and scores.dtype and modified.dtype != scores.dtype:
         raise TypeMismatch(f"expected {name} to give {scores}, found {modified}")
     match_shape(modified, scores.shape, f"the output of {name}")
+
+
+@rule("Gradient", domain=PREVIEW_TRAINING_DOMAIN)
+def gradient(*inputs: Value, xs: tuple[str, ...], zs: tuple[str, ...] = ()) -> Outputs:
+    agree(len(inputs), len(xs) + len(zs), "the numbers of inputs and of names in xs and zs")
+    return [Value(x.dtype, x.dims) for x in inputs[: len(xs)]]
+
+
+@rule(*_STATES, domain=PREVIEW_TRAINING_DOMAIN)
+def optimizer(rate: Value, step: Value, *tensors: Value, node: Node) -> Outputs:
+    """In go all the weights, then their gradients, then each state. All but the gradients come out."""
+    kinds = 2 + _STATES[node.op_type]
+    share(len(tensors), kinds, "the number of tensors", "the tensors for each weight")
+    count = len(tensors) // kinds
+    return [Value(x.dtype, x.dims) for x in tensors[:count] + tensors[2 * count :]]

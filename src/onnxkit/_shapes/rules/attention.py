@@ -11,6 +11,7 @@ from onnxkit._shapes.rules import (
     Undetermined,
     Value,
     agree,
+    agree_shapes,
     differ,
     require,
     rule,
@@ -125,6 +126,8 @@ def linear_attention(
     width = at_least(agree(query.width, key.width, "the head sizes of query and key"), 1, "a head size")
     at_least(value.width, 1, "a head size")
     state = match_shape(past_state, (batch, value.heads, width, value.width), "past_state")
+    if past_state is not None and past_state.dims is not None:
+        state = agree_shapes(past_state.dims, state, "the shapes of the state")  # Its names are the plainer.
     batch, heads, width, value_width = state
 
     _check_gate(decay, "decay", "gated" in update_rule, (batch, length), (heads, heads * width))

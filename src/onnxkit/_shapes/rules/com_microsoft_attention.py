@@ -231,6 +231,40 @@ def sparse_attention(
     return [merge_heads(result), past_key.dims, past_value.dims]
 
 
+@contrib_rule("DynamicSparseAttention")
+def dynamic_sparse_attention(
+    q: Value, k: Value | None = None, *, num_heads: int, kv_num_heads: int, node: Node
+) -> Outputs:
+    heads = split_heads(q, num_heads if k else num_heads + 2 * kv_num_heads, "query", "its heads")
+    cache = heads.batch, kv_num_heads, node.new_symbol(), heads.width
+    return [merge_heads(heads._replace(heads=num_heads)), cache, cache]
+
+
+@contrib_rule("SparseAttentionIndexer", "PackedSparseAttentionIndexer")
+def sparse_attention_indexer(
+    q: Value,
+    *,
+    policy_mode: str,
+    compress_ratio: int,
+    token_budget: int = 0,
+    index_topk: int = 0,
+    max_output_entries: int = 0,
+) -> Shape:
+    """Which entries of a cache each token attends to. The states that it also gives stay unknown."""
+    capacity = token_budget + compress_ratio - 1 if policy_mode == "qsa" else index_topk
+    return with_dim(q.shape, -1, UNKNOWN if max_output_entries else capacity)
+
+
+@contrib_rule("RMSNormRotary")
+def rms_norm_rotary(
+    x: Value, *, flatten_batch: int = 0, input_width: int = 0, output_fp16: int = 0
+) -> Outputs:
+    batch, length, heads, stride = shape_of_rank(x, 4, "X")
+    tokens, width = (1, batch * length) if flatten_batch else (batch, length), input_width or stride
+    dtype = TensorProto.FLOAT16 if output_fp16 else TensorProto.BFLOAT16
+    return [Value(dtype, (*tokens, heads * width)), None if flatten_batch else (*tokens, heads, width)]
+
+
 @contrib_rule("RelativePositionBias")
 def relative_position_bias(table: Value, query_length: Value, key_length: Value, *, node: Node) -> Shape:
     heads = shape_of_rank(table, 2, "bias_table")[1]

@@ -11,6 +11,7 @@ from typing import Any
 from onnxkit._operators import RUNTIME_DOMAIN
 from onnxkit._proto import TensorProto
 from onnxkit._shapes.rules import (
+    NOTHING,
     UNKNOWN,
     Node,
     Outputs,
@@ -30,6 +31,7 @@ from onnxkit._shapes.rules.generators import range_
 from onnxkit._shapes.rules.images import grid_sample
 from onnxkit._shapes.rules.indexing import gather, gather_nd
 from onnxkit._shapes.rules.joining import pad
+from onnxkit._shapes.rules.layers import recurrent
 from onnxkit._shapes.rules.matrices import gemm, matmul, matrix_product, transposed
 from onnxkit._shapes.rules.operands import at_least, match_shape, share
 from onnxkit._shapes.rules.reshaping import unsqueeze
@@ -227,6 +229,16 @@ def dynamic_time_warping(*, node: Node) -> Value:
 @contrib_rule("WordConvEmbedding")
 def word_conv_embedding(words: Value, w: Value) -> Value:
     return Value(w.dtype, (shape_of_rank(words, 2, "Sequence")[0], shape_of_rank(w, 4, "W")[0]))
+
+
+@contrib_rule("AttnLSTM")
+def attention_lstm(x: Value, *, direction: str = "forward", hidden_size: int, node: Node) -> Outputs:
+    return recurrent(x, NOTHING, NOTHING, direction=direction, hidden_size=hidden_size, node=node)
+
+
+@contrib_rule("SparseToDenseMatMul")
+def sparse_matmul(a: Value, b: Value, *, transA: int = 0, transB: int = 0) -> Value:
+    return Value(b.dtype, fused_matmul(a, b, transA=transA, transB=transB))
 
 
 @contrib_rule("CDist")

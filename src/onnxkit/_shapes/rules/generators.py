@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from onnxkit._graph import CONSTANT_LITERALS
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import scalars
 from onnxkit._shapes.contents import fixed, holding
@@ -12,6 +13,7 @@ from onnxkit._shapes.rules import (
     Dim,
     Node,
     Shape,
+    TypeMismatch,
     Value,
     ceil_div,
     differ,
@@ -23,6 +25,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     vector,
 )
+from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
 
@@ -30,20 +33,13 @@ from onnxkit.errors import InferenceError
 def constant(**attributes: Any) -> Value:
     if len(attributes) != 1:
         raise InferenceError(f"expected one attribute that holds the value, found {len(attributes)}")
-    match attributes.popitem():
-        case "value" | "sparse_value", Value() as tensor:
-            return tensor
-        case "value_int", number:
-            return Value(TensorProto.INT64, (), (number,))
-        case "value_float", number:
-            return Value(TensorProto.FLOAT, (), (number,))
-        case "value_ints", numbers:
-            return vector(TensorProto.INT64, numbers)
-        case "value_floats", numbers:
-            return vector(TensorProto.FLOAT, numbers)
-        case "value_strings", strings:
-            return Value(TensorProto.STRING, (len(strings),))
-    return Value(TensorProto.STRING, ())
+    name, value = attributes.popitem()
+    if isinstance(value, Value):
+        return value
+    if name not in CONSTANT_LITERALS:
+        raise InferenceError(f"expected an attribute that holds the value, found {quoted(name)}")
+    dtype, _ = CONSTANT_LITERALS[name]
+    return vector(dtype, value) if isinstance(value, tuple) else Value(dtype, (), (value,))
 
 
 @rule("ConstantOfShape")
@@ -52,6 +48,8 @@ def constant_of_shape(shape: Value, *, value: Value | None = None, node: Node) -
     if fill.size != 1:
         raise InferenceError(f"expected a value of one element, found {format_shape(fill.shape)}")
     shape_of_rank(shape, 1, "a shape")
+    if shape.dtype not in (TensorProto.INT64, TensorProto.UNDEFINED):
+        raise TypeMismatch(f"expected a shape of int64, found {shape}")
     if not shape.is_small:
         return Value(fill.dtype)
     result = Value(fill.dtype, node.sizes(shape))

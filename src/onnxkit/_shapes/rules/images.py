@@ -109,13 +109,13 @@ def _by_sizes(before: Sequence[Dim], sizes: Value, policy: str, node: Node) -> S
 def _scaled(node: Node, size: Dim, scale: float) -> Dim:
     if not 0 < scale < math.inf:
         raise InferenceError(f"expected scales above 0, found {scale:g}")
-    if isinstance(size, int):
-        return math.floor(_float32(_float32(size) * scale))
     fraction = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
     scaled = size * fraction.numerator
     is_near = _float32(float(fraction)) == scale and scale >= fraction * (1 - _ROUNDED_AWAY)
     if fraction == scale or (is_near and node.at_most(scaled, _MAX_PRODUCT)):
         return scaled // fraction.denominator
+    if isinstance(size, int):
+        return math.floor(_float32(_float32(size) * scale))
     return UNKNOWN if size is UNKNOWN else node.new_symbol()
 
 

@@ -25,6 +25,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     with_dim,
 )
+from onnxkit._shapes.rules.operands import require_choice
 from onnxkit._tensors import DTYPES
 from onnxkit.errors import InferenceError
 
@@ -69,24 +70,26 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape | None:
 
 @rule("Scatter", "ScatterElements")
 def scatter_elements(
-    x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none"
+    x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none", node: Node
 ) -> Value:
     normal_axis(axis, x.rank)
     places = shape_of_rank(indices, x.rank, "indices")
     agree_shapes(places, shape_of_rank(updates, x.rank, "updates"), "the shapes of indices and updates")
-    return _updated(x, indices, updates, reduction)
+    return _updated(node, x, indices, updates, reduction)
 
 
 @rule("ScatterND")
-def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none", node: Node) -> Value:
     if x.dims is not None and indices.dims is not None and updates.dims is not None:
         expected = None if indices.dims[-1:] == (0,) else gather_nd(x, indices)
         if expected is not None:
             agree_shapes(updates.dims, expected, "the shapes of the updates and of what they replace")
-    return _updated(x, indices, updates, reduction)
+    return _updated(node, x, indices, updates, reduction)
 
 
-def _updated(x: Value, indices: Value, updates: Value, reduction: str) -> Value:
+def _updated(node: Node, x: Value, indices: Value, updates: Value, reduction: str) -> Value:
+    if node.version >= 29:  # Before, runtimes take any other reduction for "none".
+        require_choice(reduction, ("none", "add", "mul", "max", "min", "mean"), "reduction")
     if reduction == "mean" and x.dtype in DTYPES and DTYPES[x.dtype].kind in ("bool", "string", "complex"):
         raise InferenceError(f"cannot take the mean of {DTYPES[x.dtype].name} elements")
     # An assignment into a list is followed, since that is how exporters write `shape[i] = n`.

@@ -16,7 +16,6 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
 )
 from onnxkit._shapes.rules.operands import at_least, match_shape, named_type, require_choice, scalar, share
-from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -133,12 +132,9 @@ def recurrent(
 
 
 @rule("NegativeLogLikelihoodLoss")
-def loss(
-    scores: Value, target: Value, weight: Value | None = None, *, reduction: str, node: Node
-) -> Shape | None:
+def loss(scores: Value, target: Value, weight: Value | None = None, *, reduction: str) -> Shape | None:
     if reduction not in ("none", "sum", "mean"):
-        node.tolerate(f"has the unknown reduction {quoted(reduction)}")
-        return None
+        return None  # The checker reports it.
     samples = target.dims
     classes: Shape = (UNKNOWN,)
     if scores.dims is not None:
@@ -152,4 +148,4 @@ def loss(
 def softmax_cross_entropy(
     scores: Value, labels: Value, weight: Value | None = None, *, reduction: str, node: Node
 ) -> Outputs:
-    return [loss(scores, labels, weight, reduction=reduction, node=node), scores.dims]
+    return [loss(scores, labels, weight, reduction=reduction), scores.dims]
