@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
-from onnxkit._graph import output_names
+from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.inputs import is_long
 from onnxkit._shapes.merging import map_dims, type_only
 from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.type_protos import is_writable, to_type_proto, write_type
+from onnxkit._shapes.type_protos import is_writable, type_maker, write_type
 from onnxkit._shapes.values import Value, without_data
-from onnxkit._wire import RepeatedMessages, rows
+from onnxkit._wire import Maker, RepeatedMessages, rows
+
+_make_entry = Maker(ValueInfoProto, "name", "type")
 
 
 def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) -> None:
@@ -31,41 +33,38 @@ def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) 
     def for_interface(value: Value) -> Value:
         return map_dims(without_data(value), lambda dim: UNKNOWN if is_long(short := spell(dim)) else short)
 
+    type_of = type_maker(spell)
     _withhold_shapes(analysis.graph, cache(_may_be_refused))
     for scope in analysis.graph.walk(calls=False):
         graph = scope.body
         if isinstance(graph, GraphProto):
-            _add_value_info(scope, graph, spell)
+            _add_value_info(scope, graph, spell, type_of)
             _update(graph.output, scope.results, for_interface, None if scope.parent else is_own_name)
             if scope.parent:
                 _update(graph.input, [scope[entry.name] for entry in graph.input], for_interface)
 
 
-def _add_value_info(scope: TypedScope, graph: GraphProto, spell: Callable[[Dim], Dim]) -> None:
+def _add_value_info(
+    scope: TypedScope,
+    graph: GraphProto,
+    spell: Callable[[Dim], Dim],
+    type_of: Callable[[Value], TypeProto | None],
+) -> None:
     def spelt(value: Value) -> Value:
         return map_dims(without_data(value), spell)
 
     listed = [name for (name,) in rows(graph.value_info, "name")]
     _update(graph.value_info, map(scope.values.get, listed), spelt)
-    recorded = set(listed)
-    for entries in (graph.input, graph.output, graph.initializer):
-        recorded.update(name for (name,) in rows(entries, "name"))
-    recorded.update(sparse.values.name for sparse in graph.sparse_initializer)
-
-    @cache
-    def type_of(value: Value) -> TypeProto | None:
-        # A type that is decoded from bytes is copied by sharing them.
-        return (
-            TypeProto.FromString(to_type_proto(spelt(value)).SerializeToString())
-            if is_writable(value)
-            else None
-        )
-
-    add = graph.value_info.add
-    for name, value in scope.values.items():
-        # A name that is not UTF-8 reads as bytes, and cannot be written again.
-        if name not in recorded and (proto := type_of(value)) is not None and isinstance(name, str):
-            add(name=name, type=proto)
+    recorded = {*listed, *input_names(graph), *output_names(graph), *initializer_names(graph)}
+    types = map(type_of, scope.values.values())
+    # A name that is not UTF-8 reads as bytes, and cannot be written again.
+    graph.value_info.extend(
+        [
+            _make_entry(name, proto)
+            for name, proto in zip(scope.values, types, strict=True)
+            if proto is not None and name not in recorded and isinstance(name, str)
+        ]
+    )
 
 
 def _update(

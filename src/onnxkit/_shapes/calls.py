@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 from onnxkit._operators import Schema
 from onnxkit._proto import AttributeProto, TensorProto
+from onnxkit._shapes._loops import plain_results, types_of
 from onnxkit._shapes.constants import has_negative_zero
 from onnxkit._shapes.constraints import bind_types, implied_type, require_allowed, spell_type
 from onnxkit._shapes.dims import format_shape
 from onnxkit._shapes.expr import INT64_MAX, Expr
-from onnxkit._shapes.faults import BadSignature
+from onnxkit._shapes.faults import BadSignature, kind_of
 from onnxkit._shapes.node import Node
 from onnxkit._shapes.registry import Output, Outputs, Rule
 from onnxkit._shapes.scalars import FLOATS, FOLLOWED
@@ -73,23 +74,29 @@ class Call:
         self._bindings: dict[tuple[int | Value, ...], _Binding] = {}
 
     def infer(self, inputs: Inputs) -> Results:
-        """One value for each output of the node. Raises `InferenceError` for a fault."""
-        types = tuple([value.dtype if value.kind == "tensor" else value for value in inputs])
-        function, implied = self._bindings.get(types) or self._bind(types, inputs)
+        """One value for each output of the node. A fault leaves them unknown, and goes to `node.faults`."""
         try:
-            result = function(*inputs)
-        except Undetermined:
-            return implied
-        except InferenceError:
-            raise
-        except Exception as error:
-            # No rule can foresee every way in which a node may be malformed.
-            cause = printable(f"{type(error).__name__}: {error}")
-            raise InferenceError(f"has inputs or attributes that its rule cannot use ({cause})") from error
-        if not isinstance(result, list) and len(implied) == 1:
-            return (self._completed(0, result, implied[0]),)
-        results = [*(result if isinstance(result, list) else [result]), *[None] * len(implied)]
-        return tuple(map(self._completed, range(len(implied)), results, implied))
+            types = types_of(inputs)
+            function, implied = self._bindings.get(types) or self._bind(types, inputs)
+            try:
+                result = function(*inputs)
+            except Undetermined:
+                return implied
+            except InferenceError:
+                raise
+            except Exception as error:
+                # No rule can foresee every way in which a node may be malformed.
+                cause = printable(f"{type(error).__name__}: {error}")
+                raise InferenceError(
+                    f"has inputs or attributes that its rule cannot use ({cause})"
+                ) from error
+            if plain := plain_results(result, implied):
+                return plain
+            results = [*(result if isinstance(result, list) else [result]), *[None] * len(implied)]
+            return tuple(map(self._completed, range(len(implied)), results, implied))
+        except InferenceError as error:
+            self.node.faults[:] = [(kind_of(error), str(error))]
+            return (NOTHING,) * self.node.output_count
 
     def _completed(self, index: int, result: Output, implied: Value) -> Value:
         if result is None or result is NOTHING:
@@ -108,14 +115,10 @@ class Call:
         if dims is None or len(dims) > MAX_ELEMENTS:
             return Value(dtype) if dtype else NOTHING
         facts = self.node.symbols.facts
+        dims = tuple(map(facts.learn_size, dims))
         for dim in dims:
-            if not (
-                0 <= dim <= INT64_MAX if isinstance(dim, int) else isinstance(dim, Expr) and dim.is_plain
-            ):
-                dims = tuple(map(facts.learn_size, dims))
-                if not all(isinstance(d, Expr) or (isinstance(d, int) and 0 <= d <= INT64_MAX) for d in dims):
-                    raise InferenceError(f"would give an output of the impossible shape {format_shape(dims)}")
-                break
+            if not (0 <= dim <= INT64_MAX if isinstance(dim, int) else isinstance(dim, Expr)):
+                raise InferenceError(f"would give an output of the impossible shape {format_shape(dims)}")
         if data is None or dtype not in FOLLOWED or (dtype in FLOATS and has_negative_zero(data)):
             return Value(dtype, dims)
         return Value(dtype, dims, tuple([facts.simplify(x) if isinstance(x, Expr) else x for x in data]))

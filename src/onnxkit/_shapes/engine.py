@@ -17,6 +17,7 @@ from onnxkit._proto import (
     TensorProto,
     TypeProto,
 )
+from onnxkit._shapes._loops import walk
 from onnxkit._shapes.calls import Call, Inputs, Results
 from onnxkit._shapes.constants import tensor_value
 from onnxkit._shapes.context import schema_rule
@@ -41,6 +42,7 @@ _MAX_DEPTH = 80
 _MAX_NODES_IN_CALLS = 1_000_000
 _NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
+_MAX_MEMO = 512  # answers of one call; more would only feed the garbage collector
 
 _FIELDS = ("op_type", "domain", "attribute", "input", "output")
 _Rows: TypeAlias = Iterable[tuple[int, tuple[Any, ...]]]
@@ -167,34 +169,39 @@ class Engine:
 
     def _walk(self, scope: TypedScope, boundary: Boundary, nodes: _Rows, *, in_order: bool) -> int | None:
         """Infer some nodes. Unless they are known to be in order, stop at one that may come too early."""
-        values, calls = scope.values, self._calls_under(scope.opsets)
-        look_up, stated, skipped = values.__getitem__, boundary.stated, boundary.skipped("node")
+        calls, skipped = self._calls_under(scope.opsets), boundary.skipped("node")
+        generated, memoize = self.symbols.generated, self.facts.memoize
         # Outputs with new symbols are shared only by nodes that read the very same values.
         by_names: dict[tuple[Call, tuple[str, ...]], Results] = {}
-        for index, (op_type, domain, attributes, names, outputs) in nodes:
-            key = (op_type, domain, attributes, len(outputs))
-            call, inputs = calls.get(key), tuple(map(look_up, names))
-            results = call.memo.get(inputs) if call else None
-            if results is None or index in skipped:
-                if not in_order and (NOTHING in inputs or (not call and index in scope.children)):
-                    if not scope.flow.is_sorted:
-                        return index
-                    in_order = True
-                if not call and self._is_plain(node := scope.node(index)):
-                    call = calls[key] = self._new_call(node, {})
-                if not call or index in skipped:
-                    results = self._visit(scope, scope.node(index), None if index in skipped else inputs)
-                elif not (by_names and (results := by_names.get((call, names)))):
-                    generated = len(self.symbols.generated)
-                    results, is_sound = self._apply(call, inputs, scope, index)
-                    if is_sound and generated < len(self.symbols.generated):
-                        by_names[call, names] = results
-                    elif is_sound and NOTHING not in inputs:  # Those must come here, for the order.
-                        self.facts.memoize(call.memo, inputs, results)
-            for name, value in zip(outputs, results):  # noqa: B905 (the hot loop; the lengths are in the key)
-                if name:
-                    values[name] = boundary.meet(index, name, value) if name in stated else value
-        return None
+
+        def answer(
+            index: int, key: Hashable, call: Call | None, inputs: Inputs, names: tuple[str, ...]
+        ) -> Results | None:
+            nonlocal in_order
+            lacks_input = NOTHING in inputs
+            if not in_order and (lacks_input or (call is None and index in scope.children)):
+                if not scope.flow.is_sorted:
+                    return None
+                in_order = True
+            if call is None and self._is_plain(node := scope.node(index)):
+                call = calls[key] = self._new_call(node, {})
+            if call is None or index in skipped:
+                return self._visit(scope, scope.node(index), None if index in skipped else inputs)
+            if by_names and (call, names) in by_names:
+                return by_names[call, names]
+            count = len(generated)
+            results = call.infer(inputs)
+            if call.node.faults:
+                _report_all(scope, index, call)
+            elif count < len(generated):
+                by_names[call, names] = results
+            elif not lacks_input:  # Those must come here, for the order.
+                if len(call.memo) > _MAX_MEMO:
+                    call.memo.clear()
+                memoize(call.memo, inputs, results)
+            return results
+
+        return walk(nodes, scope.values, calls, answer, boundary.stated, boundary.meet, skipped)
 
     def _is_plain(self, node: _graph.Node) -> bool:
         """Whether a node's outputs follow from its inputs, wherever it stands."""
@@ -204,20 +211,6 @@ class Engine:
             and node.index not in node.scope.children
             and not any(attribute.ref_attr_name for attribute in node.proto.attribute)
         )
-
-    def _apply(self, call: Call, inputs: Inputs, scope: TypedScope, index: int) -> tuple[Results, bool]:
-        """The outputs, and whether the node is free of faults."""
-        faults = call.node.faults
-        try:
-            results = call.infer(inputs)
-        except InferenceError as error:
-            results = (NOTHING,) * call.node.output_count
-            faults[:] = [(kind_of(error), str(error))]
-        if not faults:
-            return results, True
-        while faults:
-            _report(scope, index, *faults.pop(0))
-        return results, False
 
     def _visit(self, scope: TypedScope, node: _graph.Node, inputs: Inputs | None) -> Results:
         """A node with subgraphs or references, a call of a function, or one to skip, without `inputs`."""
@@ -232,7 +225,9 @@ class Engine:
         elif node.callee in self._functions and not self._outranks_functions(node):
             results = self._call_function(scope, node, inputs)
         else:
-            results, _ = self._apply(self._new_call(node, subgraphs), inputs, scope, node.index)
+            call = self._new_call(node, subgraphs)
+            results = call.infer(inputs)
+            _report_all(scope, node.index, call)
         for subgraph in subgraphs.values():
             if not subgraph.has_run:
                 subgraph.run()
@@ -293,6 +288,11 @@ class Engine:
 
 def _report(scope: TypedScope, index: int, kind: FaultKind, complaint: str) -> None:
     scope.faults.append(PlacedFault(scope.place("node", index), kind, f"{scope.node(index)} {complaint}"))
+
+
+def _report_all(scope: TypedScope, index: int, call: Call) -> None:
+    while call.node.faults:
+        _report(scope, index, *call.node.faults.pop(0))
 
 
 def _decoded(value: Any, model_path: StrPath | None) -> Any:

@@ -139,7 +139,7 @@ class Facts:
             while len(self._trail) > mark:
                 table, key, old = self._trail.pop()
                 if old is _ABSENT:
-                    del table[key]
+                    table.pop(key, None)
                 else:
                     table[key] = old
             self._proofs, self._simplest = answers

@@ -83,15 +83,21 @@ def map_dims(value: Value, change: Callable[[Dim], Dim]) -> Value:
     """Apply a function to every expression in a value: in its shape, its contents and its items."""
 
     def changed(part: Any) -> Any:
-        if isinstance(part, Value):
-            return Value._make(map(changed, part))
+        if isinstance(part, Expr):
+            return change(part)
         if isinstance(part, Ratio):
             return UNKNOWN if (top := change(part.top)) is UNKNOWN else Ratio(top, part.bottom)
-        if isinstance(part, tuple):
-            return tuple(map(changed, part))
-        return change(part) if isinstance(part, Expr) else part
+        return map_dims(part, change) if isinstance(part, Value) else part
 
-    result: Value = changed(value)
+    dtype, dims, data, kind, element, length = value
+    result = Value(
+        dtype,
+        dims and tuple([dim if isinstance(dim, int) else change(dim) for dim in dims]),
+        data and tuple(map(changed, data)),
+        kind,
+        element and map_dims(element, change),
+        length if length is UNKNOWN else changed(length),
+    )
     return value if result == value else result
 
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from onnxkit._proto import TensorShapeProto, TypeProto
 from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
+from onnxkit._shapes.merging import map_dims
 from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.values import NOTHING, Value, map_of, optional_of, sequence_of
+from onnxkit._wire import Maker
 
 _NO_NAME = re.compile(r"\W*|_|-\d+|none|null|nan|n/a|unk|unknown|undefined|dynamic|any", re.IGNORECASE)
 
@@ -56,6 +59,36 @@ def to_type_proto(value: Value) -> TypeProto:
     if is_writable(value):
         write_type(value, proto)
     return proto
+
+
+def type_maker(spell: Callable[[Dim], Dim]) -> Callable[[Value], TypeProto | None]:
+    """`to_type_proto` for a whole graph. It spells each expression so, and gives None for no type.
+
+    The types are decoded from bytes, so that a copy of one only shares them.
+    """
+    make_tensor, make_shape = Maker(TypeProto.Tensor, "elem_type", "shape"), Maker(TensorShapeProto, "dim")
+
+    @cache
+    def dimension(dim: Dim) -> TensorShapeProto.Dimension:
+        dim = dim if isinstance(dim, int) else spell(dim)
+        entry = TensorShapeProto.Dimension()
+        if isinstance(dim, int):
+            entry.dim_value = dim
+        elif dim is not UNKNOWN:
+            entry.dim_param = str(dim)
+        return entry.FromString(entry.SerializeToString())
+
+    @cache
+    def make(value: Value) -> TypeProto | None:
+        if value.kind == "tensor" and value.dtype and value.dims is not None:
+            proto = TypeProto(tensor_type=make_tensor(value.dtype, make_shape([*map(dimension, value.dims)])))
+        elif is_writable(value):
+            proto = to_type_proto(map_dims(value, spell))
+        else:
+            return None
+        return TypeProto.FromString(proto.SerializeToString())
+
+    return make
 
 
 def write_type(value: Value, proto: TypeProto, keep_name: Callable[[str], bool] | None = None) -> None:

@@ -1,0 +1,70 @@
+# cython: language_level=3, auto_pickle=False
+"""What the engine does for every node, and for every call of a rule. `_loops.pyi` documents it."""
+
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+
+from onnxkit._shapes.expr import INT64_MAX, UNKNOWN, Expr
+from onnxkit._shapes.values import MAX_ELEMENTS, Value
+
+cdef enum:  # The fields of a Value.
+    DTYPE, DIMS, DATA, KIND
+
+
+def walk(nodes, values, dict calls, answer, dict stated, meet, skipped):
+    cdef tuple names, outputs, inputs, results
+    cdef Py_ssize_t position
+    for index, (op_type, domain, attributes, names, outputs) in nodes:
+        inputs = PyTuple_New(len(names))
+        for position in range(len(names)):
+            put(inputs, position, values[names[position]])
+        key = (op_type, domain, attributes, len(outputs))
+        call = calls.get(key)
+        results = None if call is None or (skipped and index in skipped) else (<dict>call.memo).get(inputs)
+        if results is None:
+            results = answer(index, key, call, inputs, names)
+            if results is None:
+                return index
+        for position in range(len(outputs)):
+            name = outputs[position]
+            if name:
+                values[name] = meet(index, name, results[position]) if name in stated else results[position]
+    return None
+
+
+def types_of(tuple inputs):
+    cdef tuple types = PyTuple_New(len(inputs))
+    cdef Py_ssize_t position
+    for position in range(len(inputs)):
+        value = inputs[position]
+        put(types, position, value[DTYPE] if value[KIND] == "tensor" else value)
+    return types
+
+
+def plain_results(result, tuple implied):
+    if len(implied) != 1:
+        return None
+    cdef tuple expected = <tuple>implied[0]
+    if expected[KIND] != "tensor":
+        return None
+    dims = result
+    if type(result) is Value:
+        dtype, dims, data, kind = (<tuple>result)[:4]
+        if kind != "tensor" or data is not None or (dtype and dtype != expected[DTYPE]):
+            return None
+    if type(dims) is not tuple or len(<tuple>dims) > MAX_ELEMENTS:
+        return None
+    for dim in <tuple>dims:
+        if not (0 <= dim <= INT64_MAX if type(dim) is int else type(dim) is Expr and dim.is_plain):
+            return None
+    if dims is not result and dtype:
+        return (result,)
+    return (new_tuple(Value, (expected[DTYPE], dims, None, "tensor", None, UNKNOWN)),)
+
+
+cdef object new_tuple = tuple.__new__
+
+
+cdef inline void put(tuple fresh, Py_ssize_t position, object item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(fresh, position, item)
