@@ -68,6 +68,7 @@ def json_surface(cli, folder):
         ["infer", model, "-o", folder / "out.onnx"],
         ["verify", model, folder / "tuned.onnx"],
         ["run", model, "--profile"],
+        ["simplify", model, "-o", folder / "out.onnx"],
         ["schema"],
     ]:
         yield from keys(json.loads(cli(*command, "--json").stdout), f"onnxkit {command[0]} --json ")

@@ -11,6 +11,7 @@ from onnxkit._editing.metadata import set_metadata
 from onnxkit._editing.opsets import convert_opset
 from onnxkit._editing.pruning import Pruned, prune
 from onnxkit._editing.renaming import rename
+from onnxkit._editing.simplify import Simplified, simplify
 from onnxkit._editing.sizes import set_dims, set_shapes
 from onnxkit._editing.sorting import sort
 from onnxkit._rewriting import (
@@ -32,6 +33,7 @@ __all__ = [
     "Pattern",
     "Pruned",
     "Rule",
+    "Simplified",
     "Tensor",
     "constant",
     "convert_opset",
@@ -48,5 +50,6 @@ __all__ = [
     "set_dims",
     "set_metadata",
     "set_shapes",
+    "simplify",
     "sort",
 ]

@@ -35,3 +35,11 @@ def require_main_values(model: ModelProto, names: Iterable[str], owner: str = "T
             if name and node.name == name:
                 raise EditError(f"{quoted(name)} is a node, not a value. It makes {listed(node.output)}.")
         raise EditError(f"{owner} has no value {quoted(name)}.{suggestion(name, defined)}")
+
+
+def require_meaning(model: ModelProto) -> None:
+    """Refuse a model that is too faulty for an edit to know what it computes."""
+    from onnxkit._validation import meaningless_parts
+
+    for fault in meaningless_parts(model):
+        raise EditError(f"The model has an error, which `check` explains. {fault.place}: {fault.message}")

@@ -6,9 +6,10 @@ that stays true while its nodes change. `Types` follows the values, and `apply` 
 
 from onnxkit._rewriting.block import Block
 from onnxkit._rewriting.editor import Editor
+from onnxkit._rewriting.evaluate import can_evaluate, evaluate, fixed_shape, is_rounded
 from onnxkit._rewriting.lists import drop_named, forget, keep_indices, keep_named, keep_where, reorder
 from onnxkit._rewriting.node import EditableNode, Operand
-from onnxkit._rewriting.patterns import Pattern, constant, either, op, optional
+from onnxkit._rewriting.patterns import Part, Pattern, constant, either, op, optional
 from onnxkit._rewriting.rules import Replacement, Rule, apply, rule
 from onnxkit._rewriting.substitution import (
     Renames,
@@ -22,5 +23,5 @@ from onnxkit._rewriting.substitution import (
     substitute_in_sharding,
     substitute_locally,
 )
-from onnxkit._rewriting.tensor import Tensor
+from onnxkit._rewriting.tensor import SMALL, Tensor
 from onnxkit._rewriting.workspace import CONSTANTS_OF_ANY_TYPE, Workspace

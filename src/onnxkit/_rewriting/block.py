@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from onnxkit._graph import (
     Body,
@@ -27,6 +27,8 @@ from onnxkit._rewriting.workspace import Workspace
 from onnxkit._wire import find_all
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import EditError
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -64,11 +66,14 @@ class Block:
         self.model = model
         self.root = root
         self.same_values = same_values
+        self.adds_inputs = False
+        """Whether an old model may gain initializers, which it must list as inputs, instead of nodes."""
         self.is_open = False
         self.journal = Journal()
         self.types = Types(self, tuple(assume))
         self.functions = local_functions(model)
         self.calls: defaultdict[FunctionKey, list[EditableNode]] = defaultdict(list)
+        self._shared: dict[Callable[..., Any], Any] = {}
         self._views: dict[int, EditableNode] = {}
         self._opened: dict[int, Workspace] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
@@ -123,6 +128,13 @@ class Block:
     def view(self, proto: NodeProto) -> EditableNode | None:
         node = self._views.get(id(proto))
         return node if node and node.is_alive else None
+
+    def once_a_sweep(self, make: Callable[[Block], _T]) -> _T:
+        """What rules share while they pass over the nodes. `make` is called when it is first needed."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        shared: _T = self._shared[make]
+        return shared
 
     # Names
 
@@ -194,9 +206,9 @@ class Block:
             self.journal.touched += node.scope.readers(name)
         self.types.note_changed(node)
 
-    def remove_orphans(self) -> None:
-        """Remove what has lost its last reader, and then what only that read."""
-        orphans = self.journal.orphans
+    def remove_orphans(self) -> int:
+        """Remove what has lost its last reader, and then what only that read. Returns how many went."""
+        orphans, count = self.journal.orphans, 0
         while orphans:
             scope, name = orphans.pop()
             if not scope.is_editable or not scope.defines(name) or scope.is_needed(name):
@@ -204,8 +216,11 @@ class Block:
             if node := scope.producer(name):
                 if node.is_removable:
                     scope.remove(node)
+                    count += 1
             elif name in scope.initializers and name not in scope.overridable:
                 scope.remove_initializer(name)
+                count += 1
+        return count
 
     # Beginning and end
 
@@ -235,6 +250,7 @@ class Block:
     def start_afresh(self) -> None:
         """Write the changes so far, and forget what was inferred, as a new block would."""
         self.settle()
+        self._shared.clear()
         self.types.forget_all(scope for top in self._opened.values() for scope in top.walk())
 
     def _finish(self) -> None:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from onnxkit._graph import Node, Unresolved
@@ -45,6 +46,11 @@ class Pattern:
     def shared(self) -> Pattern:
         """Matches also where the node's value has readers outside the match, so that it will stay."""
         return replace(self, is_shared=True)
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether it asks for nothing but the operator."""
+        return not (self.inputs or self.attributes or self.name)
 
     def matches(self, node: Node, bound: Bindings | None = None) -> Iterator[Bindings]:
         """Each way in which the node matches. Other readers of the inner nodes are not looked at."""

@@ -20,6 +20,7 @@ Replacement: TypeAlias = "Operand | tuple[Operand, ...] | list[Operand]"
 """What a rule returns: the value that stands for the node's output, one for each output, or None."""
 
 _MOST_STEPS_A_NODE = 50
+_NOTHING_BOUND: Iterable[Bindings] = ({},)
 
 
 class Rule:
@@ -105,7 +106,7 @@ class _Worklist:
         block = self.block
         block.journal.clear()
         for rule, pattern in candidates:
-            for bound in pattern.matches(node):
+            for bound in _NOTHING_BOUND if pattern.is_bare else pattern.matches(node):
                 if bound and not _is_self_contained(node, bound):
                     continue
                 if self._run(rule, node, bound):
@@ -116,7 +117,10 @@ class _Worklist:
     def _run(self, rule: Rule, node: EditableNode, bound: Bindings) -> bool:
         journal = self.block.journal
         try:
-            result = rule.function(node, **{name: bound.get(name) for name in rule.parameters})
+            if rule.parameters:
+                result = rule.function(node, **{name: bound.get(name) for name in rule.parameters})
+            else:
+                result = rule.function(node)
         except (Undetermined, Unresolved):
             if journal.changes:
                 raise EditError(
@@ -125,10 +129,10 @@ class _Worklist:
             result = None
         if result is not None:
             node.replace_with(*result if isinstance(result, tuple | list) else [result])
-        # What a rule prepared and then did not use goes too.
-        self.block.remove_orphans()
-        if not journal.changes:
-            journal.clear()
+        if journal.orphans:
+            self.block.remove_orphans()  # What a rule prepared and then did not use goes too.
+            if not journal.changes:
+                journal.clear()
         return bool(journal.changes)
 
     def _count(self, rule: Rule) -> None:
@@ -140,7 +144,8 @@ class _Worklist:
 
 
 def _in_order(scope: Workspace) -> Iterator[EditableNode]:
-    for node in scope.running_order():
+    for rank, node in enumerate(scope.running_order()):
+        node.rank = rank
         yield node
         for child in node.graphs.values():
             yield from _in_order(child)

@@ -181,6 +181,10 @@ class Workspace(Scope):
         self.block.note_new(node)
         return node
 
+    def adopt(self, proto: NodeProto, rank: int) -> None:
+        """Insert a node that comes from elsewhere in the model, and so keeps its names."""
+        del self.block.journal.created[self.insert(proto, rank)]
+
     def remove(self, node: EditableNode) -> None:
         """By the end of the block, the node's outputs must be unread or defined again."""
         self._unsettle()
@@ -309,7 +313,9 @@ class Workspace(Scope):
         if self.function is not None:
             return False
         is_old = self.block.model.ir_version < CONSTANTS_ARE_INPUTS_BELOW
-        return not is_old or (self.is_main and self.opsets.get("", 0) < CONSTANTS_OF_ANY_TYPE)
+        return not is_old or (
+            self.is_main and (self.block.adds_inputs or self.opsets.get("", 0) < CONSTANTS_OF_ANY_TYPE)
+        )
 
     @property
     def _lists_initializers_as_inputs(self) -> bool:

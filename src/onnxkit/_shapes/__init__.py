@@ -9,7 +9,7 @@ from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate
 from onnxkit._shapes.constants import tensor_value
 from onnxkit._shapes.coverage import Coverage, Loss, Shown, infer
-from onnxkit._shapes.dims import Shape, format_shape, product, substitute, total
+from onnxkit._shapes.dims import Shape, broadcast_dim, format_shape, product, substitute, total
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, compact_text, symbol, symbols_of
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import Fault, FaultKind, PlacedFault

@@ -14,6 +14,15 @@ from onnxkit._validation.graph import check_node_names, walk_graph
 from onnxkit._validation.names import Namespace, check_liveness, check_undefined
 from onnxkit.errors import EncodeError
 
+_WITHOUT_MEANING = frozenset(
+    kind.code
+    for kind in (
+        *(codes.TOO_DEEP, codes.UNDEFINED_VALUE, codes.OUT_OF_SCOPE, codes.CYCLE, codes.DUPLICATE_VALUE),
+        *(codes.MISSING_OPSET, codes.WRONG_ARITY, codes.MISSING_ATTRIBUTE, codes.INVALID_ATTRIBUTE),
+        *(codes.INVALID_REFERENCE, codes.INVALID_CALL, codes.RECURSIVE_FUNCTION, codes.INVALID_TENSOR),
+    )
+)
+
 
 def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
     """Find every fault of a model: errors first, then warnings, each in the order of the model.
@@ -36,6 +45,13 @@ def check_loaded(model: ModelProto, model_path: StrPath | None = None) -> list[E
     context, tops = check_structure(model, report, thorough=True, model_path=path)
     if tops:
         _check_meaning(model, tops, context)
+    return report.entries()
+
+
+def meaningless_parts(model: ModelProto) -> list[Entry]:
+    """The faults that leave open what a model computes, so that no rewrite can keep it."""
+    report = Report(lambda kind, _: kind.code in _WITHOUT_MEANING)
+    check_structure(model, report, thorough=False, model_path=None, data_files=False)
     return report.entries()
 
 

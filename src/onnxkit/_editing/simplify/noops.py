@@ -1,0 +1,148 @@
+"""Nodes that hand on an input as it is, and branches that are known."""
+
+from __future__ import annotations
+
+import copy
+
+from onnxkit._editing.simplify.common import (
+    FULL_BROADCASTING,
+    RESHAPING,
+    feeds,
+    is_filled_with,
+    keeps_shape,
+    listed_ints,
+)
+from onnxkit._graph import FreshNames, defined_names, output_names
+from onnxkit._proto import GraphProto
+from onnxkit._rewriting import Block, EditableNode, Replacement, Tensor, Workspace, op, rule, substitute
+from onnxkit._tensors import DTYPES
+
+# For each operator, the number that leaves the other input as it is, and the positions that it may have.
+_NEUTRAL = {
+    "Add": (0, (1, 0)),
+    "Sub": (0, (1,)),
+    "Mul": (1, (1, 0)),
+    "Div": (1, (1,)),
+    "Pow": (1, (1,)),
+    "And": (True, (1, 0)),
+    "Or": (False, (1, 0)),
+    "Xor": (False, (1, 0)),
+}
+_SEE_THE_SIGN_OF_ZERO = frozenset({"Reciprocal", "BitCast"})
+_DROPOUT_TAKES_MODE = 7
+
+
+@rule(op.Identity("x"), op("Concat", "Sum", "Min", "Max", "Mean")("x"))
+def remove_identities(node: EditableNode, x: str) -> Replacement:
+    """An Identity goes, and so does an operator of any number of inputs that has one."""
+    return x
+
+
+@rule(op(*RESHAPING, "Expand", "Tile", "Split", "Transpose", "Slice", "Pad"))
+def remove_idle_moves(node: EditableNode) -> Replacement:
+    """A Reshape, Transpose, Slice, Pad or the like goes, if every element stays where it is."""
+    match node.op_type:
+        case "Transpose":
+            perm = node["perm"]
+            is_idle = node.value().rank < 2 if perm is None else perm == tuple(range(len(perm)))
+        case "Pad":
+            pads = listed_ints(node, "pads", 1)
+            is_idle = pads is not None and not any(pads)
+        case "Slice":
+            is_idle = keeps_shape(node) and (not node.input(4) or min(node.value(4).ints, default=1) > 0)
+        case _:
+            is_idle = len(node.outputs) == 1 and keeps_shape(node)
+    return node.input() if is_idle else None
+
+
+@rule(op.Dropout)
+def remove_dropout(node: EditableNode) -> Replacement:
+    """A Dropout goes, unless it may be training or its mask is read."""
+    is_training = node.value(2).constant != (0,) if node.input(2) else False
+    return None if is_training or (node.opset < _DROPOUT_TAKES_MODE and not node["is_test"]) else node.input()
+
+
+@rule(op("Cast", "CastLike"))
+def remove_idle_casts(node: EditableNode) -> Replacement:
+    """A Cast to the type that a value has goes, and a CastLike to a known type becomes a Cast."""
+    dtype = node.result().dtype
+    # A Cast between equal 8-bit floats may still saturate an infinity.
+    if dtype and node.value().dtype == dtype and not DTYPES[dtype].name.startswith("float8"):
+        return node.input()
+    if dtype and node.op_type == "CastLike":
+        node.become("Cast", node.input(), to=dtype, saturate=node["saturate"], round_mode=node["round_mode"])
+    return None
+
+
+@rule(op(*_NEUTRAL))
+def remove_neutral_arithmetic(node: EditableNode) -> Replacement:
+    """Adding 0, multiplying by 1 and the like go, unless they broadcast."""
+    number, positions = _NEUTRAL[node.op_type]
+    for position in positions if node.opset >= FULL_BROADCASTING - 1 else ():
+        tensor = node.constant(position)
+        if tensor and is_filled_with(tensor, number) and (not tensor.rank or keeps_shape(node, 1 - position)):
+            # -0 + 0 is 0, and 1 / -0 is not 1 / 0.
+            is_float = DTYPES[tensor.dtype].kind == "float"
+            if not (number == 0 and is_float and _may_divide(node)):
+                return node.input(1 - position)
+    return None
+
+
+def _may_divide(node: EditableNode) -> bool:
+    divides = any(reader.op_type == "Div" and reader.input(1) == node.output() for reader in node.readers())
+    return divides or feeds(node, _SEE_THE_SIGN_OF_ZERO)
+
+
+@rule(op.Where("condition", "x", "y"))
+def remove_decided_where(node: EditableNode) -> Replacement:
+    """A Where goes, if its condition is the same everywhere."""
+    condition = node.constant()
+    chosen = 1 if is_filled_with(condition, True) else 2 if is_filled_with(condition, False) else 0
+    return node.input(chosen) if chosen and keeps_shape(node, chosen) else None
+
+
+@rule(op.Concat)
+def remove_empty_parts(node: EditableNode) -> None:
+    """A Concat loses the inputs that add nothing."""
+    axis = node["axis"]
+    shapes = [node.value(position).dims for position in range(len(node.inputs))]
+    if axis is not None and node.result().dims is not None:
+        kept = [name for name, dims in zip(node.inputs, shapes, strict=True) if not dims or dims[axis] != 0]
+        if kept:
+            node.set_inputs(kept)
+
+
+@rule(op.If)
+def lift_known_branch(node: EditableNode) -> None:
+    """An If whose condition is known becomes the nodes of its branch."""
+    condition = node.value().constant
+    branch = node.graphs.get("then_branch" if condition and condition[0] else "else_branch")
+    if condition is None or len(condition) != 1 or branch is None:
+        return
+    branch.settle()
+    graph, scope = copy.copy(branch.body), node.scope
+    assert isinstance(graph, GraphProto)
+    tensors = [Tensor.held_in(tensor) for tensor in graph.initializer]
+    if graph.input or graph.quantization_annotation or graph.sparse_initializer or None in tensors:
+        return
+    taken = sorted((name for name in defined_names(graph) if scope.owner(name)), key=str)
+    substitute(graph, {name: scope.block.names.make(name) for name in taken})
+    for stored in graph.initializer:
+        scope.add_constant(stored.name, Tensor(stored), node.rank)
+    names = _names_of_nodes(scope)
+    for proto in graph.node:
+        if proto.name:
+            proto.name = names.make(proto.name)
+        scope.adopt(proto, node.rank)
+    node.replace_with(*output_names(graph))
+
+
+def _names_of_nodes(scope: Workspace) -> FreshNames:
+    known = scope.block.once_a_sweep(_node_names)
+    if scope not in known:
+        known[scope] = FreshNames(node.proto.name for node in scope.nodes())
+    return known[scope]
+
+
+def _node_names(block: Block) -> dict[Workspace, FreshNames]:
+    return {}

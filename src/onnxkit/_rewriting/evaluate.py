@@ -1,0 +1,467 @@
+"""What an operator gives for constant inputs, in NumPy.
+
+A kernel takes inputs by position and attributes by name, so that one serves the versions before and
+after an attribute became an input. Where runtimes may differ, it raises `Undefined`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias
+
+from onnxkit._proto import TensorProto
+from onnxkit._rewriting.node import EditableNode
+from onnxkit._rewriting.tensor import SMALL, Tensor
+from onnxkit._shapes import Value
+from onnxkit._tensors import DTYPES, Array, np
+
+Function: TypeAlias = Callable[..., Any]
+
+
+class Undefined(Exception):
+    """The specification leaves the result open, or makes it an error."""
+
+
+class Kernel(NamedTuple):
+    function: Function
+    parameters: tuple[str, ...]
+    moves: bool
+    """It only moves elements, and so takes every type."""
+    is_total: bool
+    """For floating-point data whose shapes fit, it cannot fail."""
+    rounds: bool
+    """The last bit of a floating-point result depends on the runtime."""
+
+
+_KERNELS: dict[str, Kernel] = {}
+_RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
+_NOT_COMPUTED = (Undefined, ArithmeticError, LookupError, ValueError, TypeError)
+
+
+def can_evaluate(node: EditableNode) -> bool:
+    return not node.domain and (node.op_type in _KERNELS or node.op_type in _RESHAPING)
+
+
+def is_rounded(node: EditableNode, results: Sequence[Tensor]) -> bool:
+    """Whether a runtime may give a neighbouring number for an element of the results."""
+    kernel = _KERNELS.get(node.op_type)
+    if not (kernel and kernel.rounds and DTYPES[results[0].dtype].kind == "float"):
+        return False
+    if node.op_type == "Pow" and results[0].size <= SMALL:
+        base, exponent = (
+            tensor.array.astype(np.float64) for tensor in filter(None, map(node.constant, (0, 1)))
+        )
+        with np.errstate(all="ignore"):
+            return not np.array_equal(base**exponent, results[0].array)
+    return True
+
+
+def evaluate(node: EditableNode, inputs: Sequence[Tensor | None]) -> list[Tensor] | None:
+    """The outputs, lazy where they are large. None if they cannot be had for certain."""
+    results = [node.result(position) for position in range(len(node.outputs))]
+    if not (can_evaluate(node) and all(result.dtype and result.kind == "tensor" for result in results)):
+        return None
+    shapes = list(map(fixed_shape, results))
+    given = [tensor for tensor in inputs if tensor is not None]
+    try:
+        if node.op_type in _RESHAPING:
+            return None if shapes[0] is None else [given[0].reshape(shapes[0])]
+        kernel = _KERNELS[node.op_type]
+        dtypes = [tensor.dtype for tensor in given] + [result.dtype for result in results]
+        if not (kernel.moves or all(map(_is_plain, dtypes))):
+            return None
+        call = _bind(kernel, node, [tensor is not None for tensor in inputs])
+        if None in shapes or not (
+            kernel.is_total and (kernel.moves or all(DTYPES[dtype].kind == "float" for dtype in dtypes))
+        ):
+            # What is to be computed later must not fail then.
+            if None in shapes and node.op_type != "NonZero":
+                return None
+            with np.errstate(all="ignore"):
+                arrays = _as_list(call(*(tensor.array for tensor in given)))
+            shapes = [
+                np.shape(array) if shape is None else shape
+                for array, shape in zip(arrays, shapes, strict=True)
+            ]
+            checked = [_checked(*parts) for parts in zip(arrays, results, shapes, strict=True)]
+            if all(array.size <= SMALL for array in checked):
+                return list(map(Tensor, checked))
+        return [
+            Tensor.computed(
+                result.dtype, shape or (), partial(_output, call, position, result, shape), *given
+            )
+            for position, (result, shape) in enumerate(zip(results, shapes, strict=True))
+        ]
+    except _NOT_COMPUTED:
+        return None
+
+
+def fixed_shape(value: Value) -> tuple[int, ...] | None:
+    dims: Any = value.dims
+    return dims if dims is not None and all(isinstance(dim, int) for dim in dims) else None
+
+
+def _is_plain(dtype: int) -> bool:
+    element = DTYPES[dtype]
+    return element.module == "numpy" and element.kind not in ("string", "complex")
+
+
+def _bind(kernel: Kernel, node: EditableNode, present: Sequence[bool]) -> Function:
+    """A function of the arrays that are given. It holds no node, since a lazy tensor will hold it."""
+    if not node.attributes.keys() <= set(kernel.parameters):
+        raise Undefined  # Such as the `broadcast` and `axis` of the oldest versions.
+    code = kernel.function.__code__
+    by_position = kernel.parameters[: min(len(present), code.co_argcount)]
+    values = {name: node[name] for name in kernel.parameters if name not in by_position}
+    keywords = {
+        name: Tensor(value).array if isinstance(value, TensorProto) else value
+        for name, value in values.items()
+        if value is not None
+    }
+    if "parts" in kernel.parameters:
+        keywords["parts"] = len(node.outputs)
+    return partial(_call, kernel.function, tuple(present), keywords)
+
+
+def _call(function: Function, present: Sequence[bool], keywords: dict[str, Any], *arrays: Array) -> Any:
+    given = iter(arrays)
+    return function(*(next(given) if is_given else None for is_given in present), **keywords)
+
+
+def _as_list(results: Any) -> list[Any]:
+    return results if isinstance(results, list) else [results]
+
+
+def _output(
+    call: Function, position: int, value: Value, shape: tuple[int, ...] | None, *arrays: Array
+) -> Array:
+    return _checked(_as_list(call(*arrays))[position], value, shape)
+
+
+def _checked(result: Any, value: Value, shape: tuple[int, ...] | None) -> Array:
+    array = np.asarray(result, DTYPES[value.dtype].dtype if not isinstance(result, np.ndarray) else None)
+    if array.shape != shape:
+        raise Undefined
+    return array.astype(DTYPES[value.dtype].dtype, copy=False)
+
+
+def _kernel(
+    *op_types: str, moves: bool = False, is_total: bool = False, rounds: bool = False
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        _KERNELS.update(dict.fromkeys(op_types, Kernel(function, parameters, moves, is_total, rounds)))
+        return function
+
+    return register
+
+
+def _require(condition: Any) -> None:
+    if not condition:
+        raise Undefined
+
+
+def _ints(values: Any) -> list[int]:
+    return [int(value) for value in np.ravel(values)]
+
+
+def _is_float(array: Array) -> bool:
+    return array.dtype.kind == "f"
+
+
+def _without_nan(*arrays: Array) -> None:
+    _require(not any(_is_float(array) and np.isnan(array).any() for array in arrays))
+
+
+# Element by element
+
+
+def _ufunc(name: str, *arrays: Array) -> Any:
+    return getattr(np, name)(*arrays)
+
+
+def _in_double(name: str, array: Array) -> Any:
+    return _ufunc(name, array.astype(np.float64))
+
+
+for _op_type, _name in {
+    "Add": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Abs": "absolute",
+    "Sqrt": "sqrt",
+    "Floor": "floor",
+    "Ceil": "ceil",
+    "Round": "rint",
+    "IsNaN": "isnan",
+    "Equal": "equal",
+    "Less": "less",
+    "Greater": "greater",
+    "LessOrEqual": "less_equal",
+    "GreaterOrEqual": "greater_equal",
+    "And": "logical_and",
+    "Or": "logical_or",
+    "Xor": "logical_xor",
+    "Not": "logical_not",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "BitwiseNot": "invert",
+}.items():
+    _kernel(_op_type, is_total=True)(lambda *arrays, name=_name: _ufunc(name, *arrays))
+
+for _op_type, _name in {"Exp": "exp", "Log": "log", "Sin": "sin", "Cos": "cos", "Tanh": "tanh"}.items():
+    _kernel(_op_type, is_total=True, rounds=True)(lambda *arrays, name=_name: _in_double(name, *arrays))
+
+
+@_kernel("Div", is_total=True)
+def _div(top: Array, bottom: Array) -> Any:
+    if _is_float(top):
+        return top / bottom
+    _require(bottom.all() and not (top == np.iinfo(top.dtype).min)[top < 0].any())
+    return (top - np.fmod(top, bottom)) // bottom
+
+
+@_kernel("Mod")
+def _mod(top: Array, bottom: Array, *, fmod: int = 0) -> Any:
+    _require(bottom.all() and (fmod or not _is_float(top)))
+    # onnxruntime takes the C remainder of integers in doubles.
+    _require(
+        _is_float(top)
+        or not fmod
+        or max(np.abs(array.astype(float)).max(initial=0) for array in (top, bottom)) < 2**53
+    )
+    return np.fmod(top, bottom) if fmod else np.mod(top, bottom)
+
+
+@_kernel("Pow", is_total=True, rounds=True)
+def _pow(base: Array, exponent: Array) -> Any:
+    result = base.astype(np.float64) ** exponent.astype(np.float64)
+    if not _is_float(base):
+        _require(
+            ((result == np.floor(result)) & (np.abs(result) < min(2**53, np.iinfo(base.dtype).max))).all()
+        )
+    return result
+
+
+@_kernel("Reciprocal", is_total=True)
+def _reciprocal(x: Array) -> Any:
+    return x.dtype.type(1) / x
+
+
+@_kernel("Sigmoid", is_total=True, rounds=True)
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x.astype(np.float64)))
+
+
+@_kernel("Erf", rounds=True)
+def _erf(x: Array) -> Any:
+    _require(_is_float(x) and x.size <= SMALL)
+    return np.reshape(list(map(math.erf, x.flat)), x.shape)
+
+
+@_kernel("Sign")
+def _sign(x: Array) -> Any:
+    _without_nan(x)
+    return np.sign(x)
+
+
+@_kernel("Relu")
+def _relu(x: Array) -> Any:
+    return _max(x, np.zeros((), x.dtype))
+
+
+@_kernel("Max")
+def _max(*arrays: Array) -> Any:
+    _without_nan(*arrays)
+    return reduce(np.maximum, arrays)
+
+
+@_kernel("Min")
+def _min(*arrays: Array) -> Any:
+    _without_nan(*arrays)
+    return reduce(np.minimum, arrays)
+
+
+@_kernel("Sum", is_total=True, rounds=True)
+def _sum(*arrays: Array) -> Any:
+    return reduce(np.add, arrays)
+
+
+@_kernel("Clip")
+def _clip(x: Array, min: Any = None, max: Any = None) -> Any:
+    # A bound that is left out is the largest finite number, for some runtimes.
+    _require(not _is_float(x) or np.isfinite(x).all())
+    x = x if min is None else _max(x, np.asarray(min, x.dtype).reshape(()))
+    return x if max is None else _min(x, np.asarray(max, x.dtype).reshape(()))
+
+
+@_kernel("Where", moves=True, is_total=True)
+def _where(condition: Array, x: Array, y: Array) -> Any:
+    return np.where(condition, x, y)
+
+
+@_kernel("Cast", is_total=True)
+def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "") -> Any:
+    target = DTYPES[to].dtype
+    if _is_float(x) and target.kind in "iu":
+        limits = np.iinfo(target)
+        whole = np.trunc(x.astype(np.float64))
+        _require(((whole >= limits.min) & (whole < limits.max + 1)).all())
+    if to == TensorProto.FLOAT16 and x.dtype.itemsize > 2 and x.dtype != np.float32:
+        # Some runtimes go through float32, and so round twice. A weight is not read to find out.
+        _require(x.size <= SMALL and np.array_equal(x.astype(np.float32).astype(target), x.astype(target)))
+    return x.astype(target)
+
+
+# Moving elements
+
+
+@_kernel("Transpose", moves=True, is_total=True)
+def _transpose(x: Array, *, perm: Sequence[int] | None = None) -> Any:
+    return x.transpose(perm)
+
+
+@_kernel("Concat", moves=True, is_total=True)
+def _concat(*arrays: Array, axis: int = 1) -> Any:
+    return np.concatenate(arrays, axis)
+
+
+@_kernel("Split", moves=True, is_total=True)
+def _split(x: Array, split: Any = None, *, axis: int = 0, num_outputs: int = 0, parts: int) -> Any:
+    sizes = [-(-x.shape[axis] // parts)] * parts if split is None else _ints(split)
+    return np.split(x, np.cumsum(sizes)[:-1], axis)
+
+
+@_kernel("Slice", moves=True, is_total=True)
+def _slice(x: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+    count = len(starts)
+    index = [slice(None)] * x.ndim
+    listed = range(count) if axes is None else _ints(axes), [1] * count if steps is None else _ints(steps)
+    for start, end, axis, step in zip(_ints(starts), _ints(ends), *listed, strict=True):
+        if step < 0:
+            # Python gives nothing for a start before the first element, and ONNX gives that element.
+            start = max(start, -x.shape[axis])
+        index[axis] = slice(start, end, step)
+    return x[tuple(index)]
+
+
+@_kernel("Gather", moves=True)
+def _gather(x: Array, indices: Array, *, axis: int = 0) -> Any:
+    return np.take(x, indices, axis)
+
+
+@_kernel("GatherElements", moves=True)
+def _gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Any:
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
+    index[axis] = indices
+    return x[tuple(index)]
+
+
+@_kernel("GatherND", moves=True)
+def _gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Any:
+    _require(not batch_dims)
+    return x[tuple(np.moveaxis(indices, -1, 0))]
+
+
+@_kernel("ScatterND", moves=True)
+def _scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Any:
+    index = tuple(np.moveaxis(indices, -1, 0))
+    places = np.arange(math.prod(x.shape[: len(index)])).reshape(x.shape[: len(index)])[index]
+    _require(reduction == "none" and np.unique(places).size == places.size)
+    result = x.copy()
+    result[index] = updates
+    return result
+
+
+@_kernel("Expand", moves=True, is_total=True)
+def _expand(x: Array, shape: Array) -> Any:
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(_ints(shape))))
+
+
+@_kernel("Tile", moves=True, is_total=True)
+def _tile(x: Array, repeats: Array) -> Any:
+    return np.tile(x, _ints(repeats))
+
+
+@_kernel("Pad", moves=True)
+def _pad(x: Array, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Any:
+    amounts = _ints(pads)
+    _require(mode == "constant" and min(amounts, default=0) >= 0 and x.dtype.kind in "fiub")
+    widths = [(0, 0)] * x.ndim
+    for position, axis in enumerate(range(x.ndim) if axes is None else _ints(axes)):
+        widths[axis] = amounts[position], amounts[position + len(amounts) // 2]
+    return np.pad(x, widths, constant_values=np.asarray(0 if value is None else value, x.dtype).reshape(()))
+
+
+@_kernel("Trilu")
+def _trilu(x: Array, k: Any = None, *, upper: int = 1) -> Any:
+    return (np.triu if upper else np.tril)(x, 0 if k is None else int(k.item()))
+
+
+# New elements
+
+
+@_kernel("ConstantOfShape", moves=True, is_total=True)
+def _constant_of_shape(shape: Array, *, value: Any = None) -> Any:
+    return np.broadcast_to(np.float32(0) if value is None else value.reshape(()), _ints(shape))
+
+
+@_kernel("Range")
+def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Any:
+    # Runtimes multiply or add up, which is the same only for whole numbers that the type holds.
+    ends = [float(array.item()) for array in (start, limit, delta)]
+    exact = 2 ** (np.finfo(start.dtype).nmant if _is_float(start) else 53)
+    _require(all(number.is_integer() and abs(number) <= exact for number in ends))
+    return np.arange(*map(int, ends))
+
+
+@_kernel("NonZero")
+def _non_zero(x: Array) -> Any:
+    _require(x.ndim and x.size <= SMALL)
+    return np.array(np.nonzero(x), np.int64)
+
+
+# Many elements into one
+
+
+def _reduced(function: Function, x: Array, axes: Any, keepdims: int, noop: int) -> Any:
+    chosen = tuple(() if axes is None else _ints(axes))
+    _require(x.size and (chosen or not noop))
+    _without_nan(x)
+    # onnxruntime takes some integers through doubles, and saturates others.
+    wide = function(x.astype(np.float64), axis=chosen or None, keepdims=bool(keepdims))
+    if x.dtype.kind in "iu":
+        _require((np.abs(wide) < min(2**53, np.iinfo(x.dtype).max)).all() and (wide == np.floor(wide)).all())
+    return wide
+
+
+for _op_type in ("ReduceSum", "ReduceProd", "ReduceMean", "ReduceMax", "ReduceMin"):
+
+    def _reduce(
+        x: Array,
+        axes: Any = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+        name: str = _op_type.removeprefix("Reduce").lower(),
+    ) -> Any:
+        return _reduced(getattr(np, name), x, axes, keepdims, noop_with_empty_axes)
+
+    _kernel(_op_type, rounds=_op_type not in ("ReduceMax", "ReduceMin"))(_reduce)
+
+
+@_kernel("CumSum", rounds=True)
+def _cum_sum(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Any:
+    _require(not (exclusive or reverse))
+    return np.cumsum(x, int(axis.item()), np.float64 if _is_float(x) else x.dtype)
+
+
+@_kernel("MatMul", is_total=True, rounds=True)
+def _mat_mul(left: Array, right: Array) -> Any:
+    # Doubles keep the result the same, whichever BLAS adds in whichever order.
+    return left.astype(np.float64) @ right.astype(np.float64) if _is_float(left) else left @ right
