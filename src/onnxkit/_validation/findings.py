@@ -174,8 +174,9 @@ def _scope_position(scope: Scope) -> list[_Step]:
     ordinal = len(scope.step), scope.step, 0
     if scope.holder:
         return [*_position(scope.holder.place), ordinal]
-    return [_step("graph" if scope.is_main else "functions" if scope.function else "training_info"), ordinal]
+    field_name = "graph" if scope.is_main else "functions" if scope.function else "training_info"
+    return [_step(field_name, -1), ordinal]  # The training graphs come before their bindings.
 
 
-def _step(field_name: str, index: int = 0) -> _Step:
+def _step(field_name: str, index: int) -> _Step:
     return _RANKS.get(field_name, len(_RANKS)), field_name, index

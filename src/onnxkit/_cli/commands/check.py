@@ -37,7 +37,7 @@ def _known_codes(ctx: click.Context, param: click.Parameter, given: tuple[str, .
 def command(models: tuple[Path, ...], strict: bool, ignored: tuple[str, ...], as_json: bool) -> None:
     """Find every fault of each model, and say where and why.
 
-    Exits 1 if there is an error. The weights are not read.
+    Exits 1 if there is an error. The weights are not loaded.
 
     \b
     Example:
