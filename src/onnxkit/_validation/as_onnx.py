@@ -24,7 +24,7 @@ from onnxkit._operators import LATEST_OPSETS, find_schema, schema_history
 from onnxkit._storage import StrPath, load_model
 from onnxkit._tensors import DATA_FIELDS, DTYPES, element_count, raw_size
 from onnxkit._validation import codes, functions, nodes, tensors
-from onnxkit._validation.check import check_structure
+from onnxkit._validation.checking import check_structure
 from onnxkit._validation.codes import Kind
 from onnxkit._validation.findings import Context, Report
 from onnxkit._validation.graph import walk_graph

@@ -129,12 +129,9 @@ def _whole_ngrams(node: Node) -> str | None:
         if not 0 <= start <= end <= pool or (end - start) % size:
             return f"has ngram_counts that do not cut its pool of {pool:,} into whole {size}-grams"
         total += (end - start) // size
-    found = length_of(node, "ngram_indexes")
-    return (
-        f"has {counted(total, 'n-gram')} in its pool, but {found:,} in ngram_indexes"
-        if found < total
-        else None
-    )
+    if (found := length_of(node, "ngram_indexes")) < total:
+        return f"has {counted(total, 'n-gram')} in its pool, but {found:,} in ngram_indexes"
+    return None
 
 
 def _branches_exist(node: Node) -> str | None:

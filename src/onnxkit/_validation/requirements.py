@@ -46,13 +46,9 @@ def length_of(node: Node, name: str) -> int:
 
 
 def _spelt(value: object) -> str:
-    return (
-        quoted(value)
-        if isinstance(value, str | bytes)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, str):
+        return quoted(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _listed(words: Sequence[str], conjunction: str) -> str:
