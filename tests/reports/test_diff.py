@@ -7,6 +7,8 @@ from support.reported import classifier, json_of, model_of, normal, renamed, sav
 
 import onnxkit
 from onnxkit import TensorProto, helper, reports
+from onnxkit._reports.diff import match_values
+from onnxkit._tensors import lazy_tensor
 
 
 def graph_of(nodes, functions=""):
@@ -146,6 +148,14 @@ def test_the_last_layer_is_dropped_or_appended(shorter):
     assert [(node.kind, node.before) for node in dropped.nodes] == [("removed", path) for path in last]
     assert [(node.kind, node.after) for node in appended.nodes] == [("added", path) for path in last]
     assert (dropped.removed_tensors, dropped.added_tensors, dropped.interface) == (("w3",), (), ())
+
+
+def test_matching_values_computes_no_lazy_weight():
+    other, new = renamed(stack(range(3)))
+    for tensor in other.graph.initializer:
+        tensor.CopyFrom(lazy_tensor(tensor.name, TensorProto.FLOAT, [2, 2], pytest.fail))
+    computed = {name: new.get(name, name) for name in ("x", "p0", "h0", "p1", "h1", "p2", "y")}
+    assert match_values(stack(range(3)), other) == computed
 
 
 def test_the_first_layer_is_dropped():

@@ -101,6 +101,15 @@ def test_output_shapes_are_inferred(cli, tmp_path):
     assert "Outputs   y  float32  [6, 2]" in cli("info", path, "--dim", "n=3").stdout
 
 
+def test_a_size_without_a_name_is_shown_as_dim_takes_it(cli, tmp_path):
+    path = saved(
+        model_of("g (float[?, 2] x) => (y) { y = MatMul(x, w) }", w=normal(2, 3)), tmp_path / "m.onnx"
+    )
+    text = cli("info", path).stdout
+    assert re.findall(r"\w*dim0", text) == ["x_dim0"] * 4
+    assert json_of(cli("info", path, "--dim", "x_dim0=5", "--json"))["macs"] == 30
+
+
 WINDOW = """g (float[past_length] past, float[sequence_length] new) => (y) {
     all = Concat<axis = 0>(past, new) start = Shape(past) end = Shape(all) part = Slice(table, start, end)
     y = Concat<axis = 0>(part, part, new) }"""

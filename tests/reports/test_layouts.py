@@ -186,7 +186,7 @@ def test_matmul_n_bits_with_group_indices():
     assert_reads_matrix(call, "uint4 in blocks of 16", q=codes(np.uint8, 5, 3, 8), s=scales(5, 3), g=groups)
 
 
-@pytest.mark.parametrize(("number", "name"), enumerate(["fp4", "nf4"]))
+@pytest.mark.parametrize(("number", "name"), [(0, "fp4"), (1, "nf4")])
 def test_matmul_bnb4(number, name):
     call = f"MatMulBnb4<K = 40, N = 5, block_size = 16, quant_type = {number}>(x, q, s)"
     assert_reads_matrix(call, f"{name} in blocks of 16", q=codes(np.uint8, 100), s=scales(13))

@@ -123,6 +123,7 @@ def test_annotations_are_read_and_overrule_the_nodes():
         "s = Mul(sx, sw) y = Mul(f, s)",
         "s = Mul(sw, sx) y = Mul(s, f)",
         "h = Mul(f, sw) y = Mul(h, sx)",
+        "y = Mul(h, x) h = Mul(f, s) s = Mul(sx, sw)",
         "axes = Constant<value_ints = [0]>() row = Unsqueeze(sw, axes) s = Mul(row, sx) y = Mul(f, s)",
     ],
 )

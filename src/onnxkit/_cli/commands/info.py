@@ -24,7 +24,8 @@ from onnxkit._cli.sheet import (
 from onnxkit._cli.terminal import print_json, progress, say
 from onnxkit._reports.cost import Cost, ModuleCost, cost_of
 from onnxkit._reports.subject import open_source
-from onnxkit._reports.summary import Port, Summary, summary_of
+from onnxkit._reports.summary import Port, Summary, port_of, summary_of
+from onnxkit._shapes import input_values
 from onnxkit._wording import counted, human_size, printable
 
 _MOST_PORTS = 6
@@ -70,7 +71,9 @@ def command(
     say(shortened(printable(model.name), page_width() - len(size)) + size, bold=True)
     _print_identity(summary)
     say()
-    _print_ports(summary.inputs, cost.inferred_outputs)
+    # A size that has no name is shown under the one that the outputs and --dim have for it.
+    named = input_values(opened.model.graph)
+    _print_ports([port_of(port.name, named[port.name]) for port in summary.inputs], cost.inferred_outputs)
     say()
     section("Nodes", _nodes(summary))
     section("Weights", _weights(summary))

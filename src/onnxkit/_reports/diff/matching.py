@@ -18,7 +18,7 @@ from onnxkit._graph import (
 )
 from onnxkit._reports.diff.values import is_numeric
 from onnxkit._storage import is_external
-from onnxkit._tensors import CHUNK, byte_chunks
+from onnxkit._tensors import CHUNK, byte_chunks, is_lazy
 from onnxkit._wire import rows
 
 _MOST_SOURCES = 64
@@ -75,9 +75,9 @@ class Side(Scope):
         return {name for name, tensor in self.constants.items() if math.prod(tensor.dims) >= _SMALLEST_WEIGHT}
 
     def fingerprint(self, name: str) -> Hashable:
-        """Tells most constants apart, and reads only the start of each."""
+        """Tells most constants apart, and reads only the start of each. A lazy one is not computed."""
         tensor = values_of(self.constants[name])
-        is_readable = is_numeric(tensor) and not is_external(tensor)
+        is_readable = is_numeric(tensor) and not (is_external(tensor) or is_lazy(tensor))
         start = (
             bytes(next(byte_chunks(tensor, CHUNK), memoryview(b""))[:_FINGERPRINT]) if is_readable else name
         )

@@ -10,6 +10,7 @@ from onnxkit._graph import Node, Scope, input_names, output_names, values_of
 from onnxkit._proto import FunctionProto
 from onnxkit._reports.quantization.links import Link, has_many, is_quantized_operator, links_of
 from onnxkit._reports.subject import is_plain_float, operand, result, stored_tensor
+from onnxkit._rewriting import either, op
 from onnxkit._shapes import Shape, TypedScope
 from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
@@ -26,6 +27,17 @@ _MOVING = (
     *("Gather", "GatherElements", "GatherND", "Slice", "Split", "MaxPool", "NhwcMaxPool"),
     *("Expand", "Pad", "Resize", "Tile"),
 )
+
+# An integer product has its scales only in the Mul that follows it, or in two.
+_PRODUCT = either(
+    op("MatMulInteger", "ConvInteger").named("product"),
+    op("MatMulInteger16", "MulInteger", domain="com.microsoft").named("product"),
+)
+_WIDENED = op.Cast(either(_PRODUCT, op.Add(_PRODUCT, "bias")))
+_UNSCALED = either(_WIDENED, op.Add(_WIDENED, "offset"))
+_RESCALING = op.Mul(either(_UNSCALED, op.Mul(_UNSCALED, "first")), "last")
+_SHIFTED = op.Sub("codes", "zero_point")
+_SCALING = op.Mul(either(_SHIFTED, op.Reshape(_SHIFTED, "blocks"), "codes"), "scale")
 
 
 def trace(top: TypedScope) -> dict[TypedScope, dict[str, Link]]:
@@ -80,12 +92,9 @@ class _Tracer:
     def finish(self) -> dict[str, Link]:
         scope = self._scope
         operators = list(rows(scope.body.node, "op_type", "domain"))
-        quantized = (
-            scope.node(i) for i, operator in enumerate(operators) if is_quantized_operator(*operator)
-        )
-        stated = {node: links_of(node) for node in quantized}
-        for links in stated.values():
-            self.add_all(links)
+        for index, operator in enumerate(operators):
+            if is_quantized_operator(*operator):
+                self.add_all(links_of(scope.node(index)))
         for node in scope.nodes("DequantizeLinear"):
             self.add_all(_gathered_table(scope, node))
         for node in scope.nodes("Mul"):
@@ -94,9 +103,10 @@ class _Tracer:
         if self._links:
             moves = [scope.node(i) for i, (op_type, _) in enumerate(operators) if op_type in _MOVING]
             self._spread(moves)
-            for node, links in stated.items():
-                if "Integer" in node.op_type and not any(link.scale for link in links):
-                    self.add_all(_rescaled(scope, node, links, self._links))
+            for node in scope.nodes("Mul"):
+                for match in _RESCALING.matches(node):
+                    factors = _factors(scope, match.get("first", "")) + _factors(scope, match["last"])
+                    self.add_all(_rescaled(scope, links_of(match["product"]), factors, self._links))
             self._spread(moves)
         return self._links
 
@@ -159,12 +169,10 @@ def _moved_axis(node: Node, axis: int | None, forwards: bool) -> int | None:
     return origins[axis % len(after)] if len(origins) == len(after) else None
 
 
-# The scales of MatMulInteger and ConvInteger, which stand only in the Mul that follows them
-
-
-def _rescaled(scope: TypedScope, node: Node, operands: list[Link], known: Mapping[str, Link]) -> list[Link]:
-    """Give the two operands of a node their scales, where the graph leaves no doubt."""
-    factors = _factors(scope, node.output())
+def _rescaled(
+    scope: TypedScope, operands: list[Link], factors: list[str], known: Mapping[str, Link]
+) -> list[Link]:
+    """Give the two operands of an integer product their scales, where the graph leaves no doubt."""
     if len(operands) != 2 or len(factors) != 2:
         return operands
     stated = [origin(scope, known[link.name].scale) if link.name in known else "" for link in operands]
@@ -187,18 +195,9 @@ def _rescaled(scope: TypedScope, node: Node, operands: list[Link], known: Mappin
     return [link._replace(scale=factor) for link, factor in zip(operands, order, strict=True)]
 
 
-def _factors(scope: Scope, product: str) -> list[str]:
-    """What the integer product is multiplied by, in one Mul or in two."""
-    factors: list[str] = []
-    for _ in range(_MAX_STEPS):
-        node = next((node for node in scope.consumers(product) if node.is_op("Cast", "Add", "Mul")), None)
-        if node is None or len(factors) >= 2 or (factors and not node.is_op("Mul")):
-            break
-        for factor in (origin(scope, name) for name in node.inputs if name != product and node.is_op("Mul")):
-            inner = _made_by(scope, factor, "Mul")
-            factors += (origin(scope, name) for name in inner.inputs) if inner else [factor]
-        product = node.output()
-    return factors
+def _factors(scope: Scope, scale: str) -> list[str]:
+    product = _made_by(scope, origin(scope, scale), "Mul")
+    return [origin(scope, name) for name in (product.inputs if product else [scale]) if name]
 
 
 def origin(scope: Scope, name: str) -> str:
@@ -277,14 +276,12 @@ def _gathered_table(scope: TypedScope, node: Node) -> Iterator[Link]:
 
 def _scaled_by_hand(scope: TypedScope, node: Node) -> Iterator[Link]:
     """`Mul(Cast(codes), scale)`, with or without a `Sub` of zero points and a `Gather` of rows."""
-    for real, scale in (node.input(0), node.input(1)), (node.input(1), node.input(0)):
-        shift = _made_by(scope, origin(scope, real), "Sub")
-        codes, zero_point = (shift.input(0), shift.input(1)) if shift else (real, "")
-        if (found := _tables(scope, codes, scale, zero_point)) is None:
+    for match in _SCALING.matches(node):
+        if (found := _tables(scope, match["codes"], match["scale"], match.get("zero_point", ""))) is None:
             continue
         table, scales, zero_point = found
         link = Link(table.name, scales.name, zero_point, node.op_type)
-        whole, part = scope[real].dims or (), scope[scale].dims or ()
+        whole, part = result(node).dims or (), scope[match["scale"]].dims or ()
         part = (1,) * (len(whole) - len(part)) + part
         varying = [axis - len(part) for axis, size in enumerate(part) if size != 1]
         if math.prod(scales.shape) == 1:
