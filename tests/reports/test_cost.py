@@ -248,3 +248,11 @@ def test_modules_of_the_newer_pytorch_exporter():
 def test_a_misspelt_dimension_is_refused():
     with pytest.raises(InferenceError, match='Did you mean "batch"'):
         reports.cost(classifier(), {"bacth": 1})
+
+
+def test_a_size_that_an_assumption_defines_is_not_asked_for():
+    model = model_of("g (float[a] x, float[b] w, float[both] z) => (y) { y = Relu(z) }")
+    assert reports.cost(model, assume=["both == a + b"]).free_symbols == ("a", "b")
+    cost = reports.cost(model, {"a": 1, "b": 2}, assume=["both == a + b"])
+    assert (cost.free_symbols, cost.inferred_outputs[0].shape) == ((), (3,))
+    assert cost.peak_activation_bytes == 4 * (1 + 2 + 3)

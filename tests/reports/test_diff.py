@@ -154,7 +154,7 @@ def test_matching_values_computes_no_lazy_weight():
     other, new = renamed(stack(range(3)))
     for tensor in other.graph.initializer:
         tensor.CopyFrom(lazy_tensor(tensor.name, TensorProto.FLOAT, [2, 2], pytest.fail))
-    computed = {name: new.get(name, name) for name in ("x", "p0", "h0", "p1", "h1", "p2", "y")}
+    computed = {name: new.get(name, name) for name in ("x", "c", "p0", "h0", "p1", "h1", "p2", "y")}
     assert match_values(stack(range(3)), other) == computed
 
 

@@ -101,6 +101,14 @@ def test_output_shapes_are_inferred(cli, tmp_path):
     assert "Outputs   y  float32  [6, 2]" in cli("info", path, "--dim", "n=3").stdout
 
 
+def test_stale_declarations_do_not_reach_the_outputs_or_the_cost():
+    text = "g (float[n, 2] x) => (float[1, 3] y) <float[1, 2] h> { h = Relu(x) y = MatMul(h, w) }"
+    model = model_of(text, w=normal(2, 3))
+    for dims, size, macs in ({}, "n", None), ({"n": 5}, 5, 30):
+        cost = reports.cost(model, dims)
+        assert (cost.inferred_outputs[0].shape, cost.macs_formula, cost.macs) == ((size, 3), "6*n", macs)
+
+
 def test_a_size_without_a_name_is_shown_as_dim_takes_it(cli, tmp_path):
     path = saved(
         model_of("g (float[?, 2] x) => (y) { y = MatMul(x, w) }", w=normal(2, 3)), tmp_path / "m.onnx"

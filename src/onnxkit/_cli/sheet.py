@@ -106,20 +106,25 @@ def aligned_rows(
         if widths[widest] <= _NARROWEST_COLUMN:
             break
         widths[widest] -= 1
-    lines = []
-    for row in cells:
-        fitted = (
-            shortened(cell, widths[column]) if column in flexible else cell for column, cell in enumerate(row)
-        )
-        line = _GAP.join(
-            cell.rjust(width) if column in right else cell.ljust(width)
-            for column, (cell, width) in enumerate(zip(fitted, widths, strict=True))
-            if width
-        ).rstrip()
-        lines.append(
-            [line] if len(line) <= _room() else textwrap.wrap(line, _room(), subsequent_indent=_GAP * 2)
-        )
-    return lines
+
+    def padded(column: int, cell: str) -> str:
+        width = widths[column]
+        if column in right:
+            return cell.rjust(width)
+        return (cell if column in whole else shortened(cell, width)).ljust(width)
+
+    def lines_of(row: list[str]) -> list[str]:
+        lines: list[str] = []
+        for cell in (padded(column, cell) for column, cell in enumerate(row) if widths[column]):
+            if not lines:
+                lines.append(cell)
+            elif len((lines[-1] + _GAP + cell).rstrip()) <= _room():
+                lines[-1] += _GAP + cell
+            else:
+                lines += (line.rjust(_room()) for line in textwrap.wrap(cell.strip(), _room()))
+        return lines
+
+    return list(map(lines_of, cells))
 
 
 def shortened(text: str, width: int) -> str:

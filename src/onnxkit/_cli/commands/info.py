@@ -31,7 +31,7 @@ from onnxkit._wording import counted, human_size, printable
 _MOST_PORTS = 6
 _LONGEST_SIZE = 28
 _LONGEST_FORMULA = 200
-_LONGEST_IN_TABLE = 36
+_LONGEST_IN_TABLE = 64
 
 
 @click.command("info")

@@ -97,7 +97,7 @@ def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost
         uncounted=tuple(uncounted),
         peak_activation_bytes=peak,
         unsized=tuple(meter.unsized),
-        free_symbols=tuple(name for name in dict.fromkeys(run.symbols + in_formula) if name not in run.dims),
+        free_symbols=tuple(dict.fromkeys(run.open_symbols + in_formula)),
         modules=_modules(run) if by_module else (),
         inferred_outputs=tuple(port_of(name, value) for name, value in outputs.items()),
         suggested_assumptions=tuple(suggest_assumptions(opened.analysis, long)) if long else (),
@@ -105,7 +105,7 @@ def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost
 
 
 class _Run:
-    """The analyses of one model, made only if they are needed: a million nodes take seconds."""
+    """The analyses of one model: with its symbols, and with the sizes that were given."""
 
     def __init__(self, opened: Opened, dims: Mapping[str, int]) -> None:
         self.opened = opened
@@ -140,10 +140,16 @@ class _Run:
             return self.symbolic_macs
         return MacCounter(self.dims).count(self.sized)
 
+    @cached_property
+    def open_symbols(self) -> list[str]:
+        """Those of the inputs that have no size, and that no assumption ties to the others."""
+        used = {name for entry in self.sized.inputs for name in _symbols_in(self.sized[entry])}
+        return [name for name in self.symbols if name in used and name not in self.dims]
+
     def inputs_have_sizes(self) -> bool:
         graph = self.sized
         fed = (graph[name] for name in graph.inputs if name not in graph.initializers)
-        return self.dims.keys() >= set(self.symbols) and all(value.is_complete for value in fed)
+        return not self.open_symbols and all(value.is_complete for value in fed)
 
     def output(self, name: str) -> Value:
         graph = self.sized
@@ -158,6 +164,11 @@ class _Run:
         values = {value for scope in self.symbolic.walk() for value in scope.values.values()}
         dims = [*(dim for value in values for dim in value.dims or ()), *self.symbolic_macs.nodes.values()]
         return {name for dim in dims for name in symbols_of(dim)}
+
+
+def _symbols_in(value: Value) -> set[str]:
+    own = {name for dim in value.dims or () for name in symbols_of(dim)}
+    return own if value.element is None else own | _symbols_in(value.element)
 
 
 def _number(macs: Dim, uncounted: int) -> int | None:
@@ -176,9 +187,8 @@ def _modules(run: _Run) -> tuple[ModuleCost, ...]:
     module_of = node_modules(graph)
     counts = Counter(module_of)
     for index, held in graph.children.items():
-        counts[module_of[index]] += sum(
-            len(s.body.node) for top in held.values() for s in top.walk(calls=False)
-        )
+        inner = (scope for top in held.values() for scope in top.walk(calls=False))
+        counts[module_of[index]] += sum(len(scope.body.node) for scope in inner)
     nodes: Counter[ModulePath] = Counter()
     for path, count in counts.items():
         nodes.update(dict.fromkeys(lineage(path), count))
