@@ -67,6 +67,9 @@ def test_messages_are_alike_when_their_rows_are(seed):
     assert found == list(map(calls.index, calls))
     names = [node.name for node in graph.node]
     assert _wire.first_alike(graph.node, "name") == list(map(names.index, names))
+    assert _wire.repeats(graph.node, "name") == [
+        (names.index(name), index) for index, name in enumerate(names) if name and name in names[:index]
+    ]
 
 
 def test_the_last_record_of_a_scalar_counts_and_a_name_may_be_any_bytes():

@@ -13,7 +13,7 @@ from onnxkit._validation.findings import Context, Report
 from onnxkit._validation.names import GIVEN, Miss, Namespace, check_order
 from onnxkit._validation.nodes import check_node
 from onnxkit._validation.tensors import check_declaration, check_sparse_tensor, check_tensor
-from onnxkit._wire import first_alike, path_of
+from onnxkit._wire import first_alike, path_of, repeats
 from onnxkit._wording import quoted
 
 
@@ -55,14 +55,10 @@ def walk_function(function: FunctionProto, scope: Namespace, context: Context) -
 
 def check_node_names(scope: Namespace, report: Report) -> None:
     """onnxruntime refuses two nodes of one name, but it turns Constant nodes into initializers first."""
-    firsts = first_alike(scope.body.node, "name")
     namesakes: dict[int, list[int]] = {}
-    for position, first in enumerate(firsts):
-        if first != position:
-            namesakes.setdefault(first, [first]).append(position)
-    for first, positions in namesakes.items():
-        if not scope.body.node[first].name:
-            continue
+    for first, position in repeats(scope.body.node, "name"):
+        namesakes.setdefault(first, [first]).append(position)
+    for positions in namesakes.values():
         nodes = sorted(map(scope.node, positions), key=lambda node: node.is_op("Constant"))
         for node in nodes[1:]:
             if not report.is_broken(node.place):

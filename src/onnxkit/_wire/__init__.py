@@ -28,6 +28,7 @@ from onnxkit._wire._core import (
     path_of,
     present_fields,
     release_pages,
+    repeats,
     rows,
     unknown_fields,
     view_bytes,

@@ -199,6 +199,9 @@ def first_alike(
     keys. Of the lists of strings in `blanks_of`, only the length counts, and which strings are empty.
     """
 
+def repeats(messages: RepeatedMessages[Any], field_name: str) -> list[tuple[int, int]]:
+    """`(first, position)` for each message whose string, not empty, an earlier one has too."""
+
 class Links:
     """A snapshot of the names that each message of a list reads and writes. Messages go by position.
 

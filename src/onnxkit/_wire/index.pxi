@@ -2,6 +2,10 @@
 
 cdef enum:
     NOWHERE = -1
+    SHELF = 1 << 16  # bytes of copied text that are allocated at a time
+
+# A position, or the number of a name. The time goes to touching new memory, so it is kept small.
+ctypedef int32_t Number
 
 
 @cython.final
@@ -33,13 +37,16 @@ cdef class Growing:
         return 0
 
     cdef inline int add_number(self, Py_ssize_t number) except -1:
-        return self.add_bytes(&number, sizeof(number))
+        if number > INT32_MAX:
+            raise MemoryError()
+        (<Number*>self.extend(sizeof(Number)))[0] = <Number>number
+        return 0
 
-    cdef inline Py_ssize_t* numbers(self) noexcept:
-        return <Py_ssize_t*>self.start
+    cdef inline Number* numbers(self) noexcept:
+        return <Number*>self.start
 
     cdef inline Py_ssize_t count(self) noexcept:
-        return self.size // sizeof(Py_ssize_t)
+        return self.size // sizeof(Number)
 
 
 # Random, so that no file can be made to fill one run of slots.
@@ -67,44 +74,52 @@ cdef struct Slot:
     uint32_t number  # plus one; zero in a free slot
 
 
+cdef struct Text:
+    const uint8_t* start
+    Py_ssize_t size
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
 cdef class Interned:
-    """Numbers the distinct byte strings from 0 as they come, and keeps a copy of each."""
+    """Numbers distinct byte strings from 0, as they come."""
 
-    cdef Growing texts, bounds
+    cdef Growing texts
+    cdef Buffer lender  # Strings that lie in here are not copied.
+    cdef list shelves  # hold the copies of the others
+    cdef uint8_t* shelf  # the last, which is filled from its end
+    cdef Py_ssize_t room
     cdef Slot* slots
-    cdef size_t mask
-    cdef Py_ssize_t count
+    cdef Py_ssize_t slot_count, count
 
-    def __cinit__(self, size_t expected):
-        cdef size_t size = 16
-        while size < 2 * expected:
-            size *= 2
-        self.texts, self.bounds = Growing(), Growing()
-        self.texts.extend(0)
-        self.bounds.add_number(0)
-        self.resize(size)
+    def __cinit__(self, Repeated source):
+        """Expect about one string for each item of `source`."""
+        self.texts, self.shelves = Growing(), []
+        self.lender = None if is_mapped(source) else source.buffer  # a file may change
+        self.resize(source.length * 3 // 2 + 16)
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
 
-    cdef inline Cell text(self, Py_ssize_t number) noexcept:
-        cdef Py_ssize_t* bounds = self.bounds.numbers() + number
-        return Cell(self.texts.start + bounds[0], bounds[1] - bounds[0], NULL)
+    cdef inline Text text(self, Py_ssize_t number) noexcept:
+        return (<Text*>self.texts.start)[number]
 
     cdef inline bint is_text(self, Py_ssize_t number, const uint8_t* start, Py_ssize_t size) noexcept:
-        cdef Cell known = self.text(number), asked = Cell(start, size, NULL)
-        return same_bytes(&known, &asked)
+        cdef Text known = self.text(number)
+        return known.size == size and (not size or memcmp(known.start, start, size) == 0)
 
     cdef inline Slot* slot_for(self, const uint8_t* start, Py_ssize_t size, uint32_t hash) noexcept:
-        cdef size_t at = hash & self.mask
-        while self.slots[at].number:
-            if self.slots[at].hash == hash and self.is_text(self.slots[at].number - 1, start, size):
-                break
-            at = (at + 1) & self.mask
-        return &self.slots[at]
+        cdef Slot* slot = self.first_slot(hash)
+        while slot.number and not (slot.hash == hash and self.is_text(slot.number - 1, start, size)):
+            slot = self.next_slot(slot)
+        return slot
+
+    cdef inline Slot* first_slot(self, uint64_t hash) noexcept:
+        return self.slots + (hash * <uint64_t>self.slot_count >> 32)
+
+    cdef inline Slot* next_slot(self, Slot* slot) noexcept:
+        return slot + 1 if slot + 1 < self.slots + self.slot_count else self.slots
 
     cdef Py_ssize_t find(self, const uint8_t* start, Py_ssize_t size) noexcept:
         return <Py_ssize_t>self.slot_for(start, size, hash_of(start, size)).number - 1
@@ -116,27 +131,40 @@ cdef class Interned:
         cdef Slot* slot = self.slot_for(start, size, hash)
         if slot.number:
             return slot.number - 1
-        self.texts.add_bytes(start, size)
-        self.bounds.add_number(self.texts.size)
+        cdef Text text = Text(self.lasting(start, size), size)
+        self.texts.add_bytes(&text, sizeof(text))
         self.count += 1
         slot[0] = Slot(hash, <uint32_t>self.count)
-        if <size_t>self.count * 2 > self.mask:
-            self.resize(2 * (self.mask + 1))
+        if self.count * 4 > self.slot_count * 3:
+            self.resize(2 * self.slot_count)
         return self.count - 1
 
-    cdef int resize(self, size_t size) except -1:
-        if size > UINT32_MAX:
+    cdef inline const uint8_t* lasting(self, const uint8_t* start, Py_ssize_t size) except NULL:
+        if self.lender is not None and <size_t>start - <size_t>self.lender.start < <size_t>self.lender.size:
+            return start
+        cdef Buffer shelf
+        if size >= self.room:
+            shelf = new_buffer(size + min(self.texts.size, SHELF) + 256)
+            self.shelves.append(shelf)
+            self.shelf, self.room = <uint8_t*>shelf.start, shelf.size
+        self.room -= size
+        return <uint8_t*>memcpy(self.shelf + self.room, start, size)
+
+    cdef int resize(self, Py_ssize_t slot_count) except -1:
+        if slot_count > INT32_MAX:
             raise MemoryError()
-        cdef Slot* slots = <Slot*>allocate_zeros(size, sizeof(Slot))
-        cdef size_t i, at
-        for i in range(self.mask + 1 if self.slots else 0):
-            if self.slots[i].number:
-                at = self.slots[i].hash & (size - 1)
-                while slots[at].number:
-                    at = (at + 1) & (size - 1)
-                slots[at] = self.slots[i]
-        PyMem_Free(self.slots)
-        self.slots, self.mask = slots, size - 1
+        cdef Slot* old = self.slots
+        cdef Slot* slot
+        cdef Py_ssize_t old_count = self.slot_count, i
+        self.slots = <Slot*>allocate_zeros(slot_count, sizeof(Slot))
+        self.slot_count = slot_count
+        for i in range(old_count):
+            if old[i].number:
+                slot = self.first_slot(old[i].hash)
+                while slot.number:
+                    slot = self.next_slot(slot)
+                slot[0] = old[i]
+        PyMem_Free(old)
         return 0
 
 
@@ -189,7 +217,7 @@ def first_alike(RepeatedMessages messages not None, *field_names, blanks_of=()):
         fields |= field_named(info, name).bit
     for name in blanks_of:
         blanks |= names_field(messages, name).bit
-    cdef Interned keys = Interned(messages.length)
+    cdef Interned keys = Interned(messages)
     cdef Growing key = Growing(), scratch = Growing()
     cdef list firsts = [], positions = []
     cdef Py_ssize_t index, number
@@ -204,6 +232,34 @@ def first_alike(RepeatedMessages messages not None, *field_names, blanks_of=()):
         else:
             positions.append(index)
     return positions
+
+
+def repeats(RepeatedMessages messages not None, field_name):
+    cdef FieldInfo* field = field_named(messages.field.target, field_name)
+    if field.kind != STRING or field.repeated:
+        raise TypeError(f"{label(field)} is not a string")
+    cdef Interned texts = Interned(messages)
+    cdef Growing scratch = Growing(), firsts = Growing(), found = Growing()
+    cdef Py_ssize_t index, number
+    cdef Cell span
+    cdef Cursor cursor
+    cdef Record record
+    cdef Text text
+    prepare_to_read(messages)
+    for index in range(messages.length):
+        read_item(messages, index, field.bit, scratch, &span)
+        cursor, text = cursor_over(field, span.start, span.size), Text(NULL, 0)
+        while next_item(&cursor, &record):
+            text = Text(record.payload, record.value)
+        if not text.size:
+            continue
+        number = texts.add(text.start, text.size)
+        if number == firsts.count():
+            firsts.add_number(index)
+        else:
+            found.add_number(firsts.numbers()[number])
+            found.add_number(index)
+    return [(found.numbers()[index], found.numbers()[index + 1]) for index in range(0, found.count(), 2)]
 
 
 cdef inline bint make_key(Growing key, ClassInfo* info, Cell* span, uint32_t fields, uint32_t blanks) except -1:
@@ -288,9 +344,9 @@ cdef class NameLists:
 
 
 cdef struct Uses:
-    Py_ssize_t first_writer
-    Py_ssize_t last_writer
-    Py_ssize_t first_reader
+    Number first_writer
+    Number last_writer
+    Number first_reader
 
 
 @cython.final
@@ -311,7 +367,7 @@ cdef class Links:
         cdef Py_ssize_t index
         cdef Cell span
         cdef bytes name
-        self.names, self.read, self.written = Interned(messages.length), NameLists(), NameLists()
+        self.names, self.read, self.written = Interned(messages), NameLists(), NameLists()
         self.names.add(<uint8_t*>"", 0)
         prepare_to_read(messages)
         self.length = messages.length
@@ -370,7 +426,7 @@ cdef class Links:
         return max(self.names.find(<uint8_t*>PyBytes_AS_STRING(text), len(text)), 0)
 
     cdef object text_of(self, Py_ssize_t number):
-        cdef Cell text = self.names.text(number)
+        cdef Text text = self.names.text(number)
         return new_text(STRING, text.start, text.size)
 
     cdef list all_texts(self):
