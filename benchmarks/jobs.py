@@ -7,6 +7,7 @@ A job is a generator. What comes before its `yield` is preparation, and what com
 import importlib
 import sys
 import time
+from functools import partial
 
 JOBS = {}
 
@@ -102,6 +103,35 @@ def check(onnx, path, out):
 
 
 @job
+def check_fully(onnx, path, out):
+    check = onnx.check if onnx.__name__ == "onnxkit" else partial(onnx.checker.check_model, full_check=True)
+    yield
+    check(onnx.load(path))
+
+
+def from_scratch(onnx, path):
+    """Timed together with the import, as `import` is."""
+    model = onnx.load(path)
+    onnx.shape_inference.infer_shapes(model)
+    onnx.checker.check_model(model)
+
+
+@job
+def fold_weights(onnx, path, out):
+    from onnxkit.editing import Editor, constant, op, rule
+
+    @rule(op.Transpose(constant("weight")))
+    def fold_transpose(node, weight):
+        return weight.transpose(node["perm"])
+
+    yield
+    model = onnx.load(path, mmap=True)
+    with Editor(model) as editor:
+        editor.apply(fold_transpose)
+    onnx.save(model, out, save_as_external_data=True)
+
+
+@job
 def view(onnx, path, out):
     yield
     onnx.view(path).save(out + ".html")
@@ -135,14 +165,19 @@ def print_text(onnx, path, out):
 
 
 @job
-def index(onnx, path, out):
+def index(onnx, path, out, mmap=False):
     import random
 
-    model = onnx.load(path)
+    model = open_model(onnx, path, mmap)
     positions = random.Random(0).sample(range(100_000), 100_000)
     yield
     for position in positions:
         _ = model.graph.node[position].op_type
+
+
+@job
+def index_mapped(onnx, path, out):
+    return index(onnx, path, out, mmap=True)
 
 
 @job
@@ -262,7 +297,9 @@ def onnx_ir_read_weights(ir, path, out):
 def main(package, name, path, out):
     start = time.perf_counter()
     module = importlib.import_module(package)
-    if name != "import":
+    if name == "from_scratch":
+        from_scratch(module, path)
+    elif name != "import":
         steps = JOBS[name](module, path, out)
         next(steps)
         start = time.perf_counter()

@@ -1,8 +1,9 @@
 """Time onnxkit beside `onnx` and `onnx-ir`, each in a fresh process, and print a Markdown table.
 
-    python benchmarks/run.py [JOB ...] [--folder FOLDER] [--repeat N]
+    python benchmarks/run.py [JOB[:MODEL] ...] [--folder FOLDER] [--repeat N] [--quick]
 
-It needs Linux, the `test` extra, Chromium and 9 GB of disk. It exits 1 when a target is missed.
+It needs Linux, the `test` extra, Chromium and 20 GB of disk for all jobs. A missed target is named
+on stderr, and makes it exit 1.
 """
 
 import argparse
@@ -31,32 +32,44 @@ class Row(NamedTuple):
     rival: tuple[str, str, str] | None = None  # package, job and model, where they are not `onnx` and ours
     seconds: float | None = None  # for a job that has no rival
 
+    @property
+    def names(self) -> set[str]:
+        return {self.job, f"{self.job}:{self.model}"}
+
 
 ROWS = [
     Row("import", "", 15),
     Row("load", "nodes", 12),
     Row("load", "minilm", 4),
-    Row("walk", "nodes", 3.5, 64),
-    Row("walk", "nodes10", 3.5, 250),
+    Row("walk", "nodes", 8, 64),
+    Row("walk", "nodes10", 8, 250),
     Row("walk", "trees", 1.5, 100),
     Row("rename", "nodes", 10, 64),
-    Row("build", "", 1.5, 220),
+    Row("build", "", 5, 220),
     Row("list_weights", "weights", 6, 1100),
     Row("list_mapped", "weights", 200, 64),
     Row("read_mapped", "weights", 8, 64),
     Row("rename_mapped", "weights", 6, 64),
-    Row("rename_mapped", "weights", 1 / 1.5, 64, ("shutil", "copy_file", "weights")),
+    Row("rename_mapped", "weights", 1 / 1.2, 64, ("shutil", "copy_file", "weights")),
     Row("read_weights", "external", 3),
     Row("read_mapped", "external", 6, 64),
     Row("read_mapped", "huge", 2, 64, ("onnx", "read_mapped", "weights")),
     Row("rename_mapped", "huge", 2.5, 64, ("onnx", "rename_mapped", "weights")),
-    Row("infer", "nodes", 1.5),
-    Row("infer", "nodes10", 1.5),
+    Row("infer", "nodes", 6),
+    Row("infer", "nodes10", 6),
+    Row("infer", "varied", 1.5),
+    Row("infer", "piper", 6),
     Row("infer", "minilm", 4),
-    Row("check", "nodes", 2.5),
-    Row("check", "nodes10", 2.5),
+    Row("check", "nodes", 10),
+    Row("check", "nodes10", 10),
     Row("check", "minilm", 5),
-    *(Row(job, "nodes", 1) for job in ("index", "splice", "remove", "deepcopy", "equal", "read_field")),
+    Row("check_fully", "nodes", 5),
+    Row("from_scratch", "piper", 10),
+    Row("fold_weights", "export", mib=150, seconds=15),
+    Row("fold_weights", "export4", mib=150, seconds=60),
+    Row("index", "nodes", 1),
+    Row("index_mapped", "nodes", 1),
+    *(Row(job, "nodes", 1) for job in ("splice", "remove", "deepcopy", "equal", "read_field")),
     Row("make_tensor", "", 1),
     Row("from_array", "", 1),
     Row("parse_text", "nodes", 1),
@@ -69,8 +82,8 @@ ROWS = [
 
 
 class Bench:
-    def __init__(self, folder: Path, repeat: int) -> None:
-        self.folder, self.repeat = folder, repeat
+    def __init__(self, folder: Path, repeat: int, quick: bool) -> None:
+        self.folder, self.repeat, self.quick = folder, repeat, quick
 
     def path(self, model: str) -> str:
         if model in REAL_MODELS:
@@ -103,20 +116,22 @@ class Bench:
         sides = [("onnxkit", row.job, row.model)] + ([rival] if row.ratio else [])
         ours, *theirs = self.best_seconds(sides)
         # Watching takes a core, so memory has a run of its own.
-        mib = self.run("onnxkit", row.job, self.path(row.model), watch=True)
+        mib = 0 if self.quick else self.run("onnxkit", row.job, self.path(row.model), watch=True)
         ratio = theirs[0] / ours if theirs else None
         met = (ratio >= row.ratio if ratio else ours <= row.seconds) and mib <= (row.mib or mib)
         against = f" ({rival[1] if rival[0] != 'onnx' else rival[2]})" if row.rival else ""
         target = f"{row.ratio:.3g}×" if row.ratio else f"{row.seconds} s"
         cells = [row.job, row.model, milliseconds(ours), milliseconds(*theirs) + against]
-        cells += [self.onnx_ir(row), f"{ratio:,.1f}×" if ratio else "", f"{mib:,.0f}"]
-        cells += [target + (f", {row.mib:,} MiB" if row.mib else "") + ("" if met else " **missed**")]
+        cells += [self.onnx_ir(row), f"{ratio:,.1f}×" if ratio else "", f"{mib:,.0f}" if mib else ""]
         print(f"| {' | '.join(cells)} |", flush=True)
+        if not met:
+            memory = f" in {row.mib:,} MiB" if row.mib else ""
+            print(f"{row.job}:{row.model} misses its target of {target}{memory}.", file=sys.stderr)
         return met
 
     def onnx_ir(self, row: Row) -> str:
         job = row.job if row.job == "import" else f"onnx_ir_{row.job}"
-        if row.model == "nodes10" or (job != "import" and job not in jobs.JOBS):
+        if self.quick or row.model == "nodes10" or (job != "import" and job not in jobs.JOBS):
             return ""
         return milliseconds(self.run("onnx_ir", job, self.path(row.model)))
 
@@ -137,17 +152,18 @@ def peak_mib(process: subprocess.Popen) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help="the jobs to run; all by default")
+    parser.add_argument("jobs", nargs="*", metavar="JOB[:MODEL]", help="the jobs to run; all by default")
+    parser.add_argument("--quick", action="store_true", help="leave out memory and onnx-ir")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "onnxkit-workloads"))
     parser.add_argument("--repeat", type=int, default=3, help="the best of so many runs counts")
     options = parser.parse_args()
-    if unknown := set(options.jobs) - {row.job for row in ROWS}:
+    if unknown := set(options.jobs) - {name for row in ROWS for name in row.names}:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     options.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.folder, options.repeat)
-    print("| Job | Model | onnxkit, ms | onnx, ms | onnx-ir, ms | Ratio | MiB | Target |")
-    print("|---|---|--:|--:|--:|--:|--:|---|")
-    met = [bench.report(row) for row in ROWS if row.job in (options.jobs or [row.job])]
+    bench = Bench(options.folder, options.repeat, options.quick)
+    print("| Job | Model | onnxkit, ms | onnx, ms | onnx-ir, ms | Ratio | MiB |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    met = [bench.report(row) for row in ROWS if not options.jobs or row.names & set(options.jobs)]
     return 0 if all(met) else 1
 
 

@@ -1,4 +1,4 @@
-"""Write the benchmark models that the speed and memory targets refer to.
+"""Write the benchmark models.
 
     python workloads.py FOLDER [NAME ...]
 
@@ -8,6 +8,9 @@ A file that is already there is kept.
 nodes     100,000 nodes, no weights, 14 MB        nodes10   the same with 1,000,000 nodes
 weights   1 GiB of weights inside one file        huge      3 GiB inside one file
 external  1 GiB of weights in a data file         trees     a tree ensemble, 1M-entry attributes
+varied    100,000 nodes whose shapes never repeat, so that no cache of results can answer
+export    1 GiB in a data file, as an exporter leaves it: each weight behind a Transpose, each
+          shape computed, each constant a node      export4   the same with 4 GiB
 """
 
 import sys
@@ -19,27 +22,41 @@ import onnx
 from onnx import helper, numpy_helper
 
 WIDTH = 1024  # one WIDTH x WIDTH float matrix is 4 MiB
+Shape = list[int | str | None]
 
 
-def as_model(nodes: list[onnx.NodeProto], shape: list[int | str]) -> onnx.ModelProto:
-    first, last = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-        for name in ("x", nodes[-1].output[0])
-    )
+def as_model(nodes: list[onnx.NodeProto], shape: Shape, last_shape: Shape | None = None) -> onnx.ModelProto:
+    first = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
+    last = helper.make_tensor_value_info(nodes[-1].output[0], onnx.TensorProto.FLOAT, last_shape or shape)
     graph = helper.make_graph(nodes, "workload", [first], [last])
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
 
-def write_nodes(path: Path, count: int) -> None:
-    kinds = [("Add", {}), ("Transpose", {"perm": [0, 1, 2]}), ("Relu", {}), ("Softmax", {"axis": -1})]
+def chain(kinds: list[tuple[str, dict]], count: int) -> list[onnx.NodeProto]:
+    """The first kind takes two inputs."""
     nodes, previous = [], "x"
     for i in range(count):
         op, attributes = kinds[i % len(kinds)]
         name = f"/model/layers.{i // 50}/block/op_{i}"
-        inputs = [previous, "x"] if op == "Add" else [previous]
+        inputs = [previous, "x"] if op == kinds[0][0] else [previous]
         previous = f"{name}_output_0"
         nodes.append(helper.make_node(op, inputs, [previous], name, **attributes))
-    onnx.save(as_model(nodes, ["batch", "sequence", 64]), path)
+    return nodes
+
+
+def write_nodes(path: Path, count: int) -> None:
+    kinds = [("Add", {}), ("Transpose", {"perm": [0, 1, 2]}), ("Relu", {}), ("Softmax", {"axis": -1})]
+    onnx.save(as_model(chain(kinds, count), ["batch", "sequence", 64]), path)
+
+
+def write_varied(path: Path) -> None:
+    kinds = [
+        ("Concat", {"axis": 2}),
+        ("Transpose", {"perm": [0, 1, 2]}),
+        ("Relu", {}),
+        ("Softmax", {"axis": -1}),
+    ]
+    onnx.save(as_model(chain(kinds, 100_000), ["batch", "sequence", 64], ["batch", "sequence", None]), path)
 
 
 def matmul_chain(layers: int) -> onnx.ModelProto:
@@ -88,6 +105,34 @@ def write_external(path: Path) -> None:
     onnx.save(model, path, save_as_external_data=True, location=data.name)
 
 
+def write_export(path: Path, layers: int) -> None:
+    """Of a layer's 12 nodes, 2 are needed: MatMul and Tanh."""
+    nodes, weights, previous = [], [], "x"
+
+    def add(op: str, *inputs: str, **attributes: object) -> str:
+        name = f"/layers.{len(weights) - 1}/{op}_{len(nodes)}"
+        nodes.append(helper.make_node(op, inputs, [f"{name}_output_0"], name, **attributes))
+        return nodes[-1].output[0]
+
+    def constant(value: object) -> str:
+        return add("Constant", value=numpy_helper.from_array(np.array(value)))
+
+    with path.with_name(path.name + ".data").open("wb") as data:
+        for tensor in matrices(layers):
+            size = len(tensor.raw_data)
+            onnx.external_data_helper.set_external_data(tensor, path.name + ".data", data.tell(), size)
+            data.write(tensor.raw_data)
+            tensor.ClearField("raw_data")
+            weights.append(onnx.TensorProto.FromString(tensor.SerializeToString()))
+            product = add("MatMul", previous, add("Transpose", tensor.name))
+            batch = add("Unsqueeze", add("Gather", add("Shape", product), constant(0)), constant([0]))
+            shape = add("Concat", batch, constant([-1, WIDTH]), axis=0)
+            previous = add("Tanh", add("Cast", add("Reshape", product, shape), to=onnx.TensorProto.FLOAT))
+    model = as_model(nodes, ["batch", "sequence", WIDTH])
+    model.graph.initializer.extend(weights)
+    onnx.save(model, path)
+
+
 def write_trees(path: Path) -> None:
     """333,333 stumps: a root and two leaves each."""
     trees = np.arange(333_333)
@@ -114,10 +159,13 @@ def write_trees(path: Path) -> None:
 WRITERS: dict[str, Callable[[Path], None]] = {
     "nodes": lambda path: write_nodes(path, 100_000),
     "nodes10": lambda path: write_nodes(path, 1_000_000),
+    "varied": write_varied,
     "weights": lambda path: write_inline(path, 256),
     "huge": lambda path: write_inline(path, 768),
     "external": write_external,
     "trees": write_trees,
+    "export": lambda path: write_export(path, 256),
+    "export4": lambda path: write_export(path, 1024),
 }
 
 if __name__ == "__main__":
