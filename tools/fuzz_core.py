@@ -1,18 +1,37 @@
-"""A coverage-guided fuzz target for the scanner and the lazy decoder. `fuzz_core.sh` builds and runs it."""
+"""A coverage-guided fuzz target for all compiled code. `fuzz_core.sh` builds and runs it."""
 
 import copy
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import atheris
 
-from onnxkit import DecodeError, GraphProto, ModelProto, SequenceProto, TensorProto, TypeProto, _wire, parser
+from onnxkit import (
+    DecodeError,
+    GraphProto,
+    ModelProto,
+    SequenceProto,
+    TensorProto,
+    TypeProto,
+    _wire,
+    helper,
+    parser,
+    printer,
+)
+from onnxkit._formats.syntax import parsing
+from onnxkit._formats.syntax.tokens import Tokens
+from onnxkit.errors import EncodeError, InferenceError
 
 CLASSES = [ModelProto, GraphProto, TensorProto, TypeProto, SequenceProto]
+PADDING = b"\xfa\x07\x80\x80\x04" + bytes(1 << 16)
 SEED = """
 <ir_version: 10, opset_import: ["": 21, "d": 1], metadata_props: ["k": "v"]>
 g (float[n, 3] x, seq(map(int64, optional(float))) s) => (float[n, ?] y)
 <float[2] w = {1, 2}, int64[3] i = {1, -2, 300}, double[1] d = {1}, string[1] t = {"a"}> {
+    ["a/b"] a, , "é" = d.e.Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> (x, "")  # comment
+    [c] b = Op (a, b) c = Op ()
     y = If<then_branch = a () => (float z) {z = Op<f = 1.0, fs = [1.0], is = [1, 200], ss = ["s"]>(x, w)}>(x)
 }
 <domain: "d", opset_import: ["": 21]> f <a> (x) => (y) {y = Op<b: int = @a>(x)}
@@ -30,6 +49,9 @@ def walk(message, edit):
             if field.kind == "message":
                 list(_wire.rows(value, *field.message_type._fields))
                 value.index(items[-1])
+                check_index(value, field.message_type._fields)
+                if type(message)(**{field.name: items * 65}).ByteSize() < 65 * len(items):
+                    raise AssertionError("a long list lost items")
             elif field.kind not in ("string", "bytes"):
                 pieces = b"".join(_wire.iter_numbers(value, 3))
                 if pieces != _wire.view_numbers(value):
@@ -40,7 +62,9 @@ def walk(message, edit):
                 del value[len(items) :]
                 value.reverse()
         elif field.kind == "bytes":
-            bytes(_wire.view_bytes(message, field.name))
+            data = bytes(_wire.view_bytes(message, field.name))
+            if edit:
+                _wire.defer_bytes(message, field.name, len(data), partial(bytes, data))
         if field.kind == "message":
             for child in value if field.repeated else [value]:
                 _wire.path_of(child)
@@ -49,13 +73,63 @@ def walk(message, edit):
         message.MergeFrom(type(message)())
 
 
+def check_index(messages, fields):
+    strings = [field for field in fields.values() if field.kind == "string"]
+    lists = [field.name for field in strings if field.repeated]
+    _wire.first_alike(messages, *fields, blanks_of=lists[:1])
+    for name in (field.name for field in strings if not field.repeated and not field.oneof):
+        texts = [getattr(message, name) for message in messages]
+        firsts = list(map(texts.index, texts))
+        repeats = [(first, index) for index, first in enumerate(firsts) if first < index and texts[index]]
+        if (_wire.first_alike(messages, name), _wire.repeats(messages, name)) != (firsts, repeats):
+            raise AssertionError("equal strings were told apart, or others were not")
+    if len(lists) >= 2:
+        links = _wire.Links(messages, *lists[:2], {})
+        if list(zip(links.reads(), links.writes(), strict=True)) != list(_wire.rows(messages, *lists[:2])):
+            raise AssertionError("the index has other names than the messages")
+        links.early_reads(["x"]), links.second_writes(["x"]), links.unread(["y"])
+
+
+def parsed(make_tokens, text):
+    try:
+        return parsing._parse_all(make_tokens(text), ModelProto)
+    except parser.ParseError:
+        return None
+
+
+def check_text(text):
+    model = parsed(Tokens, text)
+    if model != parsed(parsing._with_runs, text):
+        raise AssertionError("nodes that were read ahead mean something else")
+    if model is None:
+        return
+    for node in model.graph.node:
+        made = helper.make_node(node.op_type, node.input[:], node.output[:], node.name, k=node.input[:] or 1)
+        if made.input != node.input or made.name != node.name:
+            raise AssertionError("a new node has other names than it was given")
+    with suppress(EncodeError):
+        text = printer.to_text(model)
+        if printer.to_text(parser.parse_model(text)) != text:
+            raise AssertionError("the text changed")
+
+
 def test_one_input(data):
-    cls, data = CLASSES[data[0] % len(CLASSES) if data else 0], data[1:]
+    """The first byte chooses a class, or the text syntax."""
+    choice = data[0] % (len(CLASSES) + 1) if data else 0
+    if choice == len(CLASSES):
+        check_text(data[1:].decode(errors="ignore"))
+    else:
+        check_bytes(CLASSES[choice], data[1:])
+
+
+def check_bytes(cls, data):
     try:
         original = cls.FromString(data)
     except DecodeError:
         return
     walk(original, edit=False)
+    with suppress(EncodeError, InferenceError):
+        printer.to_text(original)
     for search in (_wire.find_unknown, _wire.find_malformed_text):
         search(original)
     _wire.find_all(original, TensorProto, "data_location")
@@ -70,6 +144,10 @@ def test_one_input(data):
     if edited != cls.FromString(encoded + encoded):  # not `data`, where a oneof may switch and back
         raise AssertionError("merging differs from parsing two messages end to end")
     edited.DiscardUnknownFields()
+    # Beside a large unknown field, every part is small enough to get bytes of its own.
+    for part in _wire.find_all(cls.FromString(data + PADDING), TensorProto):
+        if copy.deepcopy(part) != part:
+            raise AssertionError("a copy differs")
 
 
 if __name__ == "__main__":
@@ -81,5 +159,6 @@ if __name__ == "__main__":
     ]
     for index, seed in enumerate(seeds):
         Path(sys.argv[1], f"seed{index}").write_bytes(bytes([index]) + seed.SerializeToString())
+    Path(sys.argv[1], "text").write_bytes(bytes([len(CLASSES)]) + SEED.encode())
     atheris.Setup(sys.argv, test_one_input)
     atheris.Fuzz()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzz the wire core under AddressSanitizer: tools/fuzz_core.sh [SECONDS]
+# Fuzz the wire core and the text syntax under AddressSanitizer: tools/fuzz_core.sh [SECONDS]
 # Needs clang and `pip install atheris`. The corpus and any finds go to build/fuzz.
 set -euo pipefail
 cd "$(dirname "$0")/.."
