@@ -1,10 +1,12 @@
 """The operators' schemas, with the interface of `onnx.defs`."""
 
+from collections.abc import Sequence
 from typing import overload
 
 from onnxkit import _operators
 from onnxkit._operators import ONNX_DOMAIN, registry
 from onnxkit._operators.op_schema import OpSchema
+from onnxkit._proto import FunctionProto, NodeProto, TypeProto
 from onnxkit._wording import suggestion
 from onnxkit.errors import SchemaError
 
@@ -18,6 +20,7 @@ __all__ = [
     "deregister_schema",
     "get_all_schemas",
     "get_all_schemas_with_history",
+    "get_function_ops",
     "get_schema",
     "has",
     "onnx_ml_opset_version",
@@ -79,6 +82,11 @@ def get_all_schemas_with_history() -> list[OpSchema]:
     return [_public(schema) for schema in _operators.all_schemas()]
 
 
+def get_function_ops() -> list[OpSchema]:
+    """The newest version of every operator that has a function body."""
+    return [item for item in get_all_schemas() if item.has_function or item.has_context_dependent_function]
+
+
 def register_schema(schema: OpSchema) -> None:
     """Make an operator known to the checker and to inference, for the rest of the process."""
     registry.register(schema._schema)
@@ -95,4 +103,20 @@ def _version_and_domain(second: int | str | None, domain: str) -> tuple[int | No
 
 
 def _public(schema: _operators.Schema) -> OpSchema:
-    return _registered.get(schema) or OpSchema._standard(schema)
+    return _registered.get(schema) or _StandardSchema._standard(schema)
+
+
+class _StandardSchema(OpSchema):
+    """It has the bodies that the lowerings give, which are loaded only when they are asked for."""
+
+    def _body_opsets(self, *, generic: bool) -> list[int]:
+        from onnxkit._editing.opsets.bodies import body_opsets
+
+        return body_opsets(self._schema, generic=generic)
+
+    def _body(self, opset: int, node: bytes | None, input_types: Sequence[bytes]) -> FunctionProto | None:
+        from onnxkit._editing.opsets.bodies import function_body, generic_body
+
+        if node is None:
+            return generic_body(self._schema, opset)
+        return function_body(NodeProto.FromString(node), list(map(TypeProto.FromString, input_types)), opset)

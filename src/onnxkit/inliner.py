@@ -38,15 +38,16 @@ def inline_selected_functions(
         model: The model.
         function_ids: The domain and name of each function.
         exclude: Inline all the other functions instead.
-        inline_schema_functions: Must be false, since the schemas of onnxkit have no function bodies.
+        inline_schema_functions: Take the standard operators that have a body for functions too.
     """
     require_message(model, ModelProto)
-    if inline_schema_functions:
-        raise EditError(
-            "Standard operators cannot be inlined: the schemas of onnxkit have no function bodies."
-        )
     named = {(canonical_domain(domain), name) for domain, name in function_ids}
-    return _inlined(model, {key for key in local_functions(model) if (key[:2] in named) != bool(exclude)})
+    result = _inlined(model, {key for key in local_functions(model) if (key[:2] in named) != bool(exclude)})
+    if inline_schema_functions:
+        from onnxkit._editing.opsets.bodies import inline_operators
+
+        inline_operators(result, lambda op_type: (("", op_type) in named) != bool(exclude))
+    return result
 
 
 def _inlined(model: ModelProto, keys: Collection[FunctionKey]) -> ModelProto:

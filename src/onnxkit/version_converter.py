@@ -17,7 +17,7 @@ def convert_version(model: ModelProto, target_version: int) -> ModelProto:
 
     Args:
         model: The model, which is not changed.
-        target_version: The opset, from 7 to 29.
+        target_version: The opset, from 1 to 29.
 
     Raises:
         ConvertError: With every node that cannot keep its meaning at that opset.

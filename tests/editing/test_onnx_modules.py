@@ -142,8 +142,6 @@ def test_inliner():
         "new"
     ]
     assert model == before
-    with pytest.raises(ValueError, match="no function bodies"):
-        inliner.inline_selected_functions(model, [], inline_schema_functions=True)
 
 
 def test_update_inputs_outputs_dims():

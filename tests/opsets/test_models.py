@@ -2,9 +2,10 @@
 
 import copy
 
+import numpy as np
 import onnx
 import pytest
-from support.opsets import check, converted, op_types, parse
+from support.opsets import assert_same, check, converted, op_types, parse, random_feeds, run
 
 import onnxkit
 from onnxkit._editing.opsets import convert_opset
@@ -40,9 +41,9 @@ def test_a_refusal_names_every_node_and_changes_nothing():
     assert model == before
 
 
-@pytest.mark.parametrize("target", [-1, 6, 30])
+@pytest.mark.parametrize("target", [-1, 0, 30])
 def test_a_target_out_of_range_is_refused(target):
-    with pytest.raises(ConvertError, match="from 7 to 29"):
+    with pytest.raises(ConvertError, match="from 1 to 29"):
         convert_version(parse(11, UNSQUEEZE), target)
 
 
@@ -103,10 +104,19 @@ def test_subgraphs_see_the_types_and_constants_around_them():
     converted(older, 21, c=True)
 
 
-def test_an_old_ir_version_is_raised_only_if_it_must_be():
+def test_an_old_ir_version_stays():
     assert converted(parse(8, UNSQUEEZE, ir_version=3), 13).ir_version == 3
-    gemm = "(float[2,2] x) => (float[2,2] y) {y = Gemm(x, x)}"
-    assert converted(parse(11, gemm, ir_version=3), 8).ir_version == 4
+    graph = """(float[2,3] x, bool c) => (float[6] y) {
+        y = If(c) <
+            then_branch = yes () => (float[6] r) {s = Constant<value=int64[1] {6}>() r = Reshape(x, s)},
+            else_branch = no () => (float[6] r) {f = Flatten<axis=0>(x) r = Squeeze<axes=[0]>(f)}
+        >
+    }"""
+    model = parse(9, graph, ir_version=3)
+    result, feeds = convert_version(model, 8), random_feeds(model, c=True)
+    check(result)
+    assert result.ir_version == 3
+    assert_same(run(result, feeds), run(model, feeds))
 
 
 def test_an_initializer_of_ir_version_3_is_a_constant():
@@ -168,6 +178,57 @@ def test_calls_that_need_different_functions_are_refused(calls, body, reason):
         convert_version(parse(14, graph, function(14, f"F <k> (a, extra) => (b) {{b = {body}}}")), 10)
 
 
+def test_a_call_that_inference_cannot_follow_leaves_nothing_proved():
+    graph = """(float[2,3] x) => (float[1,2,3] y, float[] z) <int64[1] zero = {0}, int64[1] one = {1}> {
+        y = local.F(x, zero)
+        z = local.Unknown <body = inner () => (float[] r) {r = local.F(x, one)}> ()
+    }"""
+    model = parse(13, graph, function(13, "F (a, k) => (b) {b = Unsqueeze(a, k)}"))
+    with pytest.raises(ConvertError, match="needs constant axes"):
+        convert_version(model, 11)
+
+
+def test_a_function_without_calls_has_its_own_constants():
+    body = function(13, "F (a) => (b) {k = Constant<value_ints=[0]>() b = Unsqueeze(a, k)}")
+    result = convert_version(parse(13, "(float[2] x) => (float[2] y) {y = Neg(x)}", body), 11)
+    assert op_types(result.functions[0]) == ["Unsqueeze"]
+
+
+def test_a_graph_that_is_an_attributes_default_is_converted():
+    default = (
+        "then: graph = t () => (float[1,1] r) {v = Constant<value=float[1] {1}>() r = Unsqueeze<axes=[0]>(v)}"
+    )
+    body = f"F <{default}> (c) => (b) {{b = If<then_branch: graph=@then, else_branch: graph=@then>(c)}}"
+    model = parse(11, "(bool c) => (float[1,1] y) {y = local.F(c)}", function(11, body))
+    graph = convert_version(model, 13).functions[0].attribute_proto[0].g
+    assert (len(graph.node[1].input), len(graph.node[1].attribute)) == (2, 0)
+
+
+def test_a_stale_declaration_is_not_believed():
+    graph = "(float[1,3,n] x) => (float[1,3,n] y) <float[1,3,1] t> {t = Relu(x) y = Softmax<axis=1>(t)}"
+    model, feeds = parse(13, graph), {"x": np.arange(12, dtype=np.float32).reshape(1, 3, 4)}
+    assert_same(run(convert_version(model, 11), feeds), run(model, feeds))
+
+
+@pytest.mark.parametrize(
+    ("call", "target", "expected"),
+    [
+        ("LayerNormalization(x, w, w)", 21, "LayerNormalization"),
+        ("LayerNormalization(x, w, w)", 11, "LayerNormalization"),
+        ("LayerNormalization(half, w, w)", 21, "Mul"),
+        ("SimplifiedLayerNormalization(x, w)", 23, "SimplifiedLayerNormalization"),
+    ],
+)
+def test_the_norms_that_onnxruntime_puts_in_the_default_domain(call, target, expected):
+    model = parse(14, f"(float[2,4] x, float16[2,4] half, float[4] w) => (float[2,4] y) {{y = {call}}}")
+    result, feeds = convert_version(model, target), random_feeds(model)
+    assert expected in op_types(result.graph)
+    if "half" in call:  # onnxruntime takes the mixed types only on other devices than the CPU.
+        check(result)
+    else:
+        assert_same(run(result, feeds), run(model, feeds))
+
+
 def test_training_graphs_are_converted_and_trained_values_are_not_constants():
     model = parse(13, "(float[2,3] x) => (float[2,3] y) <float top = {1}> {y = Clip(x, , top)}")
     algorithm = onnx.parser.parse_graph(
@@ -177,7 +238,7 @@ def test_training_graphs_are_converted_and_trained_values_are_not_constants():
     training.algorithm.ParseFromString(algorithm.SerializeToString())
     training.update_binding.add(key="top", value="next")
     result = converted(model, 10)
-    assert op_types(result.graph) == ["Min"]
+    assert op_types(result.graph) == ["Max", "Min"]
     assert op_types(result.training_info[0].algorithm) == ["Transpose", "Softmax", "Transpose", "ReduceMax"]
 
 

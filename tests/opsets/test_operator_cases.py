@@ -7,14 +7,17 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from support.opsets import assert_same, check, run
+from support.opsets import assert_same, check, op_types, run
 
 import onnxkit
+from onnxkit.helper import make_node
+from onnxkit.inliner import inline_selected_functions
 from onnxkit.numpy_helper import from_array
 from onnxkit.version_converter import ConvertError, convert_version
 
-TARGETS = (28, 21, 17, 13, 11, 9, 7)
-LEAST_CONVERTED = (2073, 1820, 1534, 1459, 1199, 852, 607)
+# How many of the cases convert to each opset, at the least.
+FLOORS = {28: 2095, 21: 1957, 17: 1677, 13: 1626, 11: 1412, 9: 1016, 7: 729}
+TARGETS = tuple(FLOORS)
 RANDOM = re.compile("bernoulli|training_dropout")
 
 
@@ -90,8 +93,7 @@ def test_the_cases_as_they_are(operator_cases):
         except Exception as error:
             pytest.fail(f"{case.name}: {error}")
     assert runs > 3000
-    least = dict(zip(TARGETS, LEAST_CONVERTED, strict=True))
-    assert {target: converted[target] for target in TARGETS if converted[target] < least[target]} == {}
+    assert {target: converted[target] for target in TARGETS if converted[target] < FLOORS[target]} == {}
 
 
 def test_the_cases_with_constant_inputs_down_and_up_again(operator_cases):
@@ -107,3 +109,56 @@ def test_the_cases_with_constant_inputs_down_and_up_again(operator_cases):
         except Exception as error:
             pytest.fail(f"{case.name}: {error}")
     assert runs > 500
+
+
+def with_float32_ports(model, feeds):
+    """NumPy's bfloat16 cannot pass to or from onnxruntime, so Casts stand in between."""
+    graph, half, single = model.graph, onnxkit.TensorProto.BFLOAT16, onnxkit.TensorProto.FLOAT
+    for value in [*graph.input, *graph.output]:
+        if value.type.tensor_type.elem_type == half:
+            inner, value.name, value.type.tensor_type.elem_type = value.name, f"{value.name}_32", single
+            if inner in feeds:
+                feeds[value.name] = feeds.pop(inner).astype(np.float32)
+                graph.node.insert(0, make_node("Cast", [value.name], [inner], to=half))
+            else:
+                graph.node.append(make_node("Cast", [inner], [value.name], to=single))
+
+
+@pytest.mark.parametrize(("target", "is_dynamic"), [(22, False), (13, True)])
+def test_attention_and_rotary_embedding_run_below_opset_23(operator_cases, target, is_dynamic):
+    cases = [case for case in operator_cases if re.match("test_(attention|rotary)(?!.*expanded)", case.name)]
+    assert len(cases) > 90
+    for case in cases:
+        model, feeds = load(case)
+        expected, tolerance = list(map(as_array, case.outputs)), 2e-3
+        if expected[0].dtype.name == "bfloat16":
+            expected, tolerance = [array.astype(np.float32) for array in expected], 2e-2
+            with_float32_ports(model, feeds)
+        for value in model.graph.input if is_dynamic else ():
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+                dim.dim_param = f"{value.name}_{axis}"
+        result = convert_version(model, target)
+        assert {"Attention", "RotaryEmbedding"}.isdisjoint(op_types(result.graph))
+        assert not outcome(assert_same, run(result, feeds), expected, tolerance), case.name
+
+
+def test_every_function_body_gives_the_true_outputs(operator_cases):
+    inlined = set()
+    for case in operator_cases:
+        model, feeds = load(case)
+        if "expanded" in case.name or len(model.graph.node) != 1 or model.graph.node[0].domain:
+            continue
+        (op_type,), opset = op_types(model.graph), model.opset_import[0].version
+        schema = onnxkit.defs.get_schema(op_type, opset)
+        if not (schema.has_function or schema.has_context_dependent_function):
+            continue
+        result = inline_selected_functions(model, [("", op_type)], inline_schema_functions=True)
+        if op_type in op_types(result.graph) or (op_type in inlined and op_type in ("Attention", "CastLike")):
+            assert op_type not in op_types(result.graph) or opset < 13, case.name
+            continue
+        assert not outcome(check, result) or outcome(check, model), case.name
+        found = outcome(run, convert_version(result, min(opset, 28)), feeds)
+        if not isinstance(found, Exception):
+            assert not outcome(assert_same, found, list(map(as_array, case.outputs)), 2e-3), case.name
+            inlined.add(op_type)
+    assert inlined == {schema.name for schema in onnxkit.defs.get_function_ops()}

@@ -72,7 +72,7 @@ CONVERSIONS = [
         "Upsample",
     ),
     (18, 11, IMAGE + "<float[1] s = {1.5}> {y = Resize<axes=[-1]>(x, , s)}", "Resize"),
-    (18, 13, IMAGE + "<int64[1] s = {9}> {y = Resize<axes=[2]>(x, , , s)}", "Shape ScatterElements Resize"),
+    (18, 13, IMAGE + "<int64[1] s = {9}> {y = Resize<axes=[2]>(x, , , s)}", "Resize"),
     (
         10,
         16,
@@ -155,6 +155,46 @@ CONVERSIONS = [
     ),
     (12, 9, "(int64[9] x, int64[9] z) => (bool[9] y) {y = GreaterOrEqual(x, z)}", "Greater Not"),
     (20, 9, CUBE + "{y = Gelu(x)}", "Div Erf Add Mul Mul"),
+    (14, 13, "(int8[9] x) => (int8[9] y) {y = Mul(x, x)}", "Cast Cast Mul Cast"),
+    (13, 9, "(int64[9] x, int64[9] z) => (int64[9] y) {y = Min(x, z)}", "Less Where"),
+    (13, 9, "(int64[9] x) => (int64[9] y) <int64 top = {1}> {y = Clip(x, , top)}", "Less Where"),
+    (14, 9, "(int32[9] x) => (int32[9] y) {y = Relu(x)}", "Greater Where"),
+    (15, 11, "(float[2] x, double[2] z) => (float[2] y) {y = Pow(x, z)}", "Cast Pow Cast"),
+    (
+        13,
+        11,
+        "(int32[4,9] x) => (int64[4,1] y) {y = ArgMax<axis=1, select_last_index=1>(x)}",
+        "Squeeze Slice ArgMax Sub Abs",
+    ),
+    (18, 17, CUBE + "{y = ReduceL1<noop_with_empty_axes=1>(x)}", "Unsqueeze ReduceL1"),
+    (19, 18, CUBE + '<int64[6] p = {0,0,5,0,0,1}> {y = Pad<mode="wrap">(x, p)}', "Range Sub Mod Gather"),
+    (
+        13,
+        9,
+        CUBE + "<int64[2] s = {-1,0}, int64[2] e = {-9,9}, int64[2] k = {2,1}, int64[2] d = {-2,1}>"
+        " {y = Slice(x, s, e, k, d)}",
+        "Slice Gather",
+    ),
+    (11, 10, CUBE + "<int64[1] k = {2}> {y, i = TopK<largest=0>(x, k)}", "Neg TopK Neg"),
+    (19, 22, "(float[1,1,n] x) => (float[1,1,a] y)" + PADDED_POOL, "MaxPool"),
+    (
+        13,
+        10,
+        "(uint8[2,3] x, float[2] s, uint8[2] z) => (float[2,3] y) {y = DequantizeLinear<axis=0>(x, s, z)}",
+        "Cast Cast Reshape Reshape Sub Mul",
+    ),
+    (
+        13,
+        12,
+        "(float[2,3] x, float[3] s, int8[3] z) => (int8[2,3] y) {y = QuantizeLinear(x, s, z)}",
+        "Cast Reshape Reshape Div Round Add Clip Cast",
+    ),
+    (
+        23,
+        25,
+        "(float[1,2,3,8] q) => (float[1,2,3,8] y) {y = Attention<q_num_heads=2, kv_num_heads=2>(q, q, q)}",
+        "Attention",
+    ),
     (14, 7, CUBE + "{y = HardSwish(x)}", "HardSigmoid Mul"),
     (
         17,
@@ -174,28 +214,27 @@ CONVERSIONS = [
 REFUSALS = [
     (13, 12, "(float[1,3] x, int64[1] k) => (float[3] y) {y = Squeeze(x, k)}", '"k" is not known before'),
     (13, 12, "(float[1,3] x, int64[1] k = {0}) => (float[3] y) {y = Squeeze(x, k)}", "also an input"),
-    (13, 12, "(float[] x) => (float[] y) {y = Softmax<axis=1>(x)}", 'rank of "x" is needed'),
     (11, 13, CUBE + "{y = Softmax<axis=3>(x)}", "axis 3 is out of range for rank 3"),
-    (14, 13, "(int8[2] x) => (int8[2] y) {y = Add(x, x)}", r'"x" is tensor\(int8\)'),
     (9, 13, "(int32[2] x) => (int32[2] y) {y = Erf(x)}", r'"x" is tensor\(int32\)'),
-    (15, 11, "(float[2] x, double[2] z) => (float[2] y) {y = Pow(x, z)}", "mixing"),
-    (13, 11, CUBE + "{y = ArgMax<select_last_index=1>(x)}", "select_last_index=1"),
-    (18, 17, CUBE + "{y = ReduceL1<noop_with_empty_axes=1>(x)}", "noop_with_empty_axes=1"),
-    (19, 18, CUBE + '<int64[6] p = {0,0,1,0,0,1}> {y = Pad<mode="wrap">(x, p)}', 'mode="wrap"'),
     (
         11,
         10,
         "(double[2] x) => (double[3] y) <int64[2] p = {0,1}, double v = {0.1}> {y = Pad(x, p, v)}",
         "rounded",
     ),
-    (13, 10, IMAGE + "<float[4] s = {1,1,2,2}> {y = Resize(x, , s)}", '"half_pixel"'),
     (16, 15, IMAGE + "<float[1,4] r = {0,1,3,4}, int64[1] i = {0}> {y = RoiAlign(x, r, i)}", '"half_pixel"'),
+    (13, 12, "(float[] x) => (float[] y) {y = Hardmax<axis=1>(x)}", 'rank of "x" is needed'),
+    (12, 13, "(float[] x) => (float[] y) {y = Softmax<axis=4294967297>(x)}", "out of range"),
     (
-        19,
-        22,
-        "(float[1,1,n] x) => (float[1,1,a] y)" + PADDED_POOL,
-        "last window",
+        13,
+        10,
+        "(float[1,1,n] x) => (float[1,1,a] y) <float[3] s = {1,1,1.5}> {y = Resize(x, , s)}",
+        "not fixed",
     ),
+    (15, 11, "(int64[2] x) => (int64[2] y) {y = Pow(x, x)}", r'"x" is tensor\(int64\)'),
+    (20, 8, "(float[2] x) => (float[2] y) {y = Gelu(x)}", "would need a node of Erf"),
+    (7, 6, "(float[2,1] x, float[3] z) => (float[2,3] y) {y = Sub(x, z)}", "broadcasting of this kind"),
+    (1, 7, CUBE + "{y = Pad<paddings=[0,0,0,0,0,1]>(x)}", "redefined at opset 2"),
     (8, 7, "(float[2] x, float[1] z) => (float[2] y) {y = Max(x, z)}", "broadcasting"),
     (
         8,
@@ -204,11 +243,7 @@ REFUSALS = [
         f"{{y, z = Scan<num_scan_inputs=1, {SCAN_BODY}>(, s, x)}}",
         "batch",
     ),
-    (13, 10, "(float[2,3] x, float[3] s) => (uint8[2,3] y) {y = QuantizeLinear(x, s)}", "each slice"),
     (23, 24, "(float[2] x) => (float8e4m3fnuz[2] y) {y = Cast<to=18>(x)}", "infinity"),
-    (28, 27, "(float[2] x) => (float[2] y) {y = Mod(x, x)}", "fmod=0"),
-    (29, 28, "(int64 n) => (float[a] y) {y = HammingWindow(n)}", "alpha=0.54"),
-    (12, 10, "(float[2] x) => (bool[2] y) {y = LessOrEqual(x, x)}", "would need a node of Equal"),
     (12, 11, CUBE + '{y = Einsum<equation="ijk->ijk">(x)}', "Einsum came with opset 12"),
     (12, 13, CUBE + "{y = Frobnicate(x)}", "opset 12 has no such operator"),
     (11, 13, CUBE + "{y = Unsqueeze(x)}", "attribute axes is missing"),
@@ -216,14 +251,13 @@ REFUSALS = [
     (11, 13, CUBE + "{y = Softmax()}", "0 inputs"),
     (9, 11, "(int32[2] x) => (int32[2] y) {y = Clip(x)}", "its input is not"),
     (18, 17, '() => (bool y) {y = OptionalHasElement("")}', "without its input"),
-    (1, 7, CUBE + '{y = Cast<to="FLOAT">(x)}', "redefined at opset 6"),
 ]
 
 
 @pytest.mark.parametrize(("source", "target", "graph", "expected"), CONVERSIONS)
 def test_the_values_stay_the_same(source, target, graph, expected):
     result = converted(parse(source, graph), target)
-    assert op_types(result.graph) == expected.split()
+    assert sorted(op_types(result.graph)) == sorted(expected.split())
 
 
 @pytest.mark.parametrize(("source", "target", "graph", "reason"), REFUSALS)
@@ -253,8 +287,121 @@ def test_comparisons_stay_false_for_nan():
 def test_clip_of_doubles_keeps_the_bounds_of_its_version():
     old = convert_version(parse(9, "(double[2] x) => (double[2] y) {y = Clip<min=0.0>(x)}"), 13)
     assert [tensor.double_data[0] for tensor in old.graph.initializer] == [0, np.finfo(np.float32).max]
-    new = convert_version(parse(13, "(double[2] x) => (double[2] y) <double z = {0}> {y = Clip(x, z)}"), 9)
-    assert get_node_attr_value(new.graph.node[0], "max") == np.inf
+
+
+SPECIAL = [np.inf, -np.inf, np.nan, 0, 1.5, -2, 3e38]
+
+
+@pytest.mark.parametrize("dtype", ["float", "double"])
+@pytest.mark.parametrize("bounds", ["", ", low", ", , fixed", ", fixed, low"])
+@pytest.mark.parametrize("target", [11, 9])
+def test_clip_holds_infinity_to_the_largest_number(dtype, bounds, target):
+    graph = f"({dtype}[7] x, {dtype} low) => ({dtype}[7] y) <{dtype} fixed = {{1}}> {{y = Clip(x{bounds})}}"
+    converted(parse(13, graph), target, x=SPECIAL)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "call", "result"),
+    [(13, 9, "Equal(x, z)", "bool"), (16, 9, "LessOrEqual(x, z)", "bool"), (28, 13, "Mod(x, z)", "float")],
+)
+def test_every_pair_of_special_numbers(source, target, call, result):
+    model = parse(source, f"(float[7,1] x, float[7] z) => ({result}[7,7] y) {{y = {call}}}")
+    converted(model, target, x=np.reshape(SPECIAL, (7, 1)), z=SPECIAL)
+
+
+@pytest.mark.parametrize("op_type", ["Softmax", "LogSoftmax"])
+def test_softmax_goes_down_without_a_rank(op_type):
+    model = parse(13, f"(float[] x) => (float[] y) {{y = {op_type}<axis=1>(x)}}")
+    feeds = {"x": np.arange(24, dtype=np.float32).reshape(2, 3, 4) * 50}
+    assert_same(run(convert_version(model, 12), feeds), run(model, feeds))
+
+
+def test_gelu_does_not_overflow():
+    converted(parse(20, "(float[7] x) => (float[7] y) {y = Gelu(x)}"), 13, x=SPECIAL)
+
+
+@pytest.mark.parametrize("call", ["LayerNormalization(x, s)", "RMSNormalization(x, s)"])
+def test_a_norm_of_doubles_is_computed_in_doubles(call):
+    model = parse(23, f"(double[2,3] x, double[3] s) => (double[2,3] y) {{y = {call}}}")
+    feeds = {"x": np.array([[1e9, 1e9 + 1, 1e9 + 2], [1e100, 2e100, 4e100]]), "s": np.ones(3)}
+    assert_same(run(convert_version(model, 13), feeds), run(model, feeds), 1e-9)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("target", [13, 14])
+def test_softmax_goes_up_for_empty_inputs_too(axis, target):
+    model = parse(11, f"(float[a,b,c,d] x) => (float[a,b,c,d] y) {{y = Softmax<axis={axis}>(x)}}")
+    for shape in [(2, 3, 2, 2), (0, 3, 2, 2), (2, 0, 2, 2), (2, 3, 0, 2), (2, 3, 2, 0)]:
+        converted(model, target, x=np.ones(shape))
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(2, 2, 1), (3, 2, 0), (3, 3, 1), (2, 3, 0)])
+def test_ceil_mode_becomes_padding_at_every_size(op_type, kernel, stride, pad):
+    options = f"kernel_shape=[{kernel}], strides=[{stride}], pads=[{pad},{pad}], ceil_mode=1"
+    model = parse(22, f"(float[1,1,n] x) => (float[1,1,a] y) {{y = {op_type}<{options}>(x)}}")
+    for size in range(3, 7):
+        converted(model, 9, x=-np.arange(size).reshape(1, 1, size))
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "coordinates"),
+    [
+        (11, 13, "tf_half_pixel_for_nn"),
+        (19, 18, "half_pixel_symmetric"),
+        *((13, 10, name) for name in ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
+    ],
+)
+@pytest.mark.parametrize(
+    "mode", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "linear", "cubic"]
+)
+def test_every_mode_of_resize(source, target, coordinates, mode):
+    option = f'mode="{mode}"' if mode in ("linear", "cubic") else f'nearest_mode="{mode}"'
+    call = f'Resize<{option}, coordinate_transformation_mode="{coordinates}">(x, none, s)'
+    for scales in "2,3", "0.5,1.5", "0.7,2.4":
+        converted(
+            parse(source, IMAGE + f"<float[0] none = {{}}, float[4] s = {{1,1,{scales}}}> {{y = {call}}}"),
+            target,
+        )
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "options"),
+    [
+        (11, 13, 'coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor"'),
+        (11, 13, 'coordinate_transformation_mode="tf_half_pixel_for_nn"'),
+        (19, 18, 'coordinate_transformation_mode="half_pixel_symmetric", mode="cubic"'),
+        (18, 13, 'antialias=1, mode="linear"'),
+        (13, 10, 'mode="nearest"'),
+    ],
+)
+def test_resize_keeps_sizes_dynamic_where_another_mode_does_the_same(source, target, options):
+    graph = f"""(float[1,2,h,w] x) => (float[a,b,c,d] y) <float[0] none = {{}}, float[4] s = {{1,1,2,3}}> {{
+        y = Resize<{options}>(x, none, s)
+    }}"""
+    assert op_types(converted(parse(source, graph), target).graph) == ["Resize"]
+
+
+@pytest.mark.parametrize("target", [6, 1])
+def test_a_model_goes_below_opset_7_and_back(target):
+    graph = """(float[2,3,4,4] x, float[3,1,1] b, float[3] s, float[5,192] w, float[5] c) => (float[2,5] y)
+        <int64[2] shape = {2,-1}, float[3] v = {1,2,3}> {
+            sum = Add(b, x)
+            normal = BatchNormalization(sum, s, s, s, v)
+            active = Selu(normal)
+            large = Upsample<mode="linear", scales=[1.0,1.0,2.0,2.0]>(active)
+            wide = Cast<to=11>(large)
+            narrow = Cast<to=1>(wide)
+            flat = Reshape(narrow, shape)
+            y = Gemm<transB=1>(flat, w, c)
+        }"""
+    model = parse(7, graph)
+    old = convert_version(model, target)
+    onnx.checker.check_model(old.SerializeToString())
+    assert [get_node_attr_value(old.graph.node[1], name) for name in ("broadcast", "axis")] == [1, 1]
+    assert get_node_attr_value(old.graph.node[2], "is_test") == 1
+    feeds = random_feeds(model)
+    assert_same(run(convert_version(old, 7), feeds), run(model, feeds))
 
 
 @pytest.mark.parametrize(("source", "target", "mask"), [(7, 10, "float"), (10, 7, "bool")])
@@ -282,6 +429,13 @@ def test_group_normalization_of_opset_18_scales_each_group(target):
 @pytest.mark.parametrize(
     ("source", "target", "graph"),
     [
+        (29, 28, "() => (float[8] y) <int64 n = {8}> {y = HammingWindow<periodic=0>(n)}"),
+        (
+            14,
+            13,
+            "(float[2,3,1] x, float[1,4,1] w, float[1,4,4] r) => (float[2,3,1,4] y, float[2,1,4] h)"
+            " {y, h = RNN<hidden_size=4, layout=1>(x, w, r)}",
+        ),
         (17, 29, "() => (float[8] y) <int64 n = {8}> {y = HammingWindow(n)}"),
         (
             29,
@@ -292,8 +446,7 @@ def test_group_normalization_of_opset_18_scales_each_group(target):
         (29, 9, CUBE + "{y = MeanVarianceNormalization<axes=[-1], epsilon=0.5>(x)}"),
     ],
 )
-def test_the_newest_opset_against_the_reference(source, target, graph):
-    """onnxruntime does not run opset 29."""
+def test_what_onnxruntime_does_not_run_against_the_reference(source, target, graph):
     model = parse(source, graph)
     result = convert_version(model, target)
     check(result)

@@ -2,7 +2,8 @@
 
 from itertools import pairwise
 
-from onnxkit._editing.opsets.steps import find_steps, table
+from onnxkit._editing.opsets.steps import table
+from onnxkit._editing.opsets.steps.table import find_steps
 from onnxkit._operators import all_schemas
 
 VERSIONS = [

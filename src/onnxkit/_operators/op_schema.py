@@ -33,8 +33,7 @@ _TYPE = re.compile(
 class OpSchema:
     """One version of one operator: its inputs, outputs, attributes and type constraints.
 
-    The standard operators come with their facts alone: `doc` and every `description` are empty,
-    and none has a function body.
+    The standard operators come with their facts alone: `doc` and every `description` are empty.
     """
 
     Attribute = parts.Attribute
@@ -45,9 +44,6 @@ class OpSchema:
     NodeDeterminism = parts.NodeDeterminism
     SupportType = parts.SupportType
     TypeConstraintParam = parts.TypeConstraintParam
-
-    has_function = False
-    has_context_dependent_function = False
 
     def __init__(
         self,
@@ -151,9 +147,51 @@ class OpSchema:
         return count == UNBOUNDED
 
     @property
+    def has_function(self) -> bool:
+        """Whether one function body serves every node of the operator."""
+        return bool(self.function_opset_versions)
+
+    @property
+    def function_opset_versions(self) -> list[int]:
+        return self._body_opsets(generic=True)
+
+    @property
     def function_body(self) -> FunctionProto:
-        """Empty, as in `onnx` for any schema whose `has_function` is false."""
-        return FunctionProto()
+        """Empty unless `has_function` is true."""
+        opset = min(self.function_opset_versions, default=0)
+        return FunctionProto.FromString(self.get_function_with_opset_version(opset))
+
+    def get_function_with_opset_version(self, opset_version: int) -> bytes:
+        """The serialized body in the operators of one opset. Empty if there is none."""
+        body = self._body(opset_version, None, ()) if self.has_function else None
+        return body.SerializeToString() if body else b""
+
+    @property
+    def has_context_dependent_function(self) -> bool:
+        """Whether there is a body that depends on a node's attributes and types."""
+        return bool(self.context_dependent_function_opset_versions)
+
+    @property
+    def context_dependent_function_opset_versions(self) -> list[int]:
+        return self._body_opsets(generic=False)
+
+    def get_context_dependent_function(self, node: bytes, input_types: Sequence[bytes]) -> bytes:
+        """The body for a node and the types of its inputs, all serialized. Empty if there is none."""
+        return self.get_context_dependent_function_with_opset_version(self.since_version, node, input_types)
+
+    def get_context_dependent_function_with_opset_version(
+        self, opset_version: int, node: bytes, input_types: Sequence[bytes]
+    ) -> bytes:
+        body = self._body(opset_version, node, input_types) if self.has_context_dependent_function else None
+        return body.SerializeToString() if body else b""
+
+    # The bodies are written in a higher layer, so `defs` overrides these two for the standard operators.
+
+    def _body_opsets(self, *, generic: bool) -> list[int]:
+        return []
+
+    def _body(self, opset: int, node: bytes | None, input_types: Sequence[bytes]) -> FunctionProto | None:
+        return None
 
     @property
     def has_type_and_shape_inference_function(self) -> bool:

@@ -91,10 +91,11 @@ class Block:
         }
 
     def top(self, body: Body) -> Workspace:
+        """One of `tops`, or a graph that is the default of a function's attribute, with its index."""
         if (scope := self._opened.get(id(body))) is None:
             if self.is_open and self.root is None:
                 self._remember(body)
-            scope = self._opened[id(body)] = self.tops[id(body)]
+            scope = self._opened[id(body)] = self.tops.get(id(body)) or Workspace(body, self.model)
             scope.open(self)
         return scope
 

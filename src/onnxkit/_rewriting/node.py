@@ -88,13 +88,13 @@ class EditableNode(Node):
 
     def before(self, op_type: str, *inputs: Operand, domain: str = "", **attributes: Any) -> str:
         """Add a node ahead of this one, and return the name of its output."""
-        return self.add(op_type, inputs, [self._fresh(op_type)], attributes, domain).output()
+        return self.add(op_type, inputs, [self.fresh_name(op_type)], attributes, domain).output()
 
     def after(
         self, op_type: str, *inputs: Operand, output: int = 0, domain: str = "", **attributes: Any
     ) -> EditableNode:
         """Pass an output through a new node, which takes it before its other `inputs`."""
-        name, inner = self.outputs[output], self._fresh(self.op_type)
+        name, inner = self.outputs[output], self.fresh_name(self.op_type)
         self.set_outputs([inner if other == name else other for other in self.outputs])
         return self.add(op_type, [inner, *inputs], [name], attributes, domain)
 
@@ -220,7 +220,8 @@ class EditableNode(Node):
         tensor = operand if isinstance(operand, Tensor) else Tensor(operand)
         return self.scope.share_constant(tensor, f"{printable(self.output())}_constant", self.rank)
 
-    def _fresh(self, op_type: str) -> str:
+    def fresh_name(self, op_type: str) -> str:
+        """A free name for the output of a node that is added for this one."""
         return self.scope.block.names.make(f"{printable(self.output())}_{op_type}")
 
 

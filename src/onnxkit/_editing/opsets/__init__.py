@@ -1,8 +1,7 @@
 """Bringing a model to another opset.
 
-`steps.table` says what happened at each version of each operator. `walk` takes a `Draft` of a node
-across those versions, and `plan` does so for every node of a body. Only when no node was refused does
-`writing` touch the model.
+`steps.table` says what happened at each version of each operator, and `walk` takes a `Draft` of a node
+across those versions. The changes are an `Editor`'s, so one refusal undoes them all.
 """
 
 from onnxkit._editing.opsets.conversion import convert_opset

@@ -1,38 +1,88 @@
-"""What inference knows of each value, in every body of a model."""
+"""What is proved of a model's values and attribute references, over all calls of its functions."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import reduce
+from functools import cached_property, reduce
 
-from onnxkit._graph import Body, all_bodies, bound_names, free_names, input_names
-from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto
-from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, join, to_type_proto
-from onnxkit._shapes.constants import stored_type
+from onnxkit._graph import (
+    Body,
+    FunctionKey,
+    Node,
+    Scope,
+    all_bodies,
+    bound_names,
+    free_names,
+    function_key,
+    input_names,
+    local_functions,
+    scopes,
+)
+from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, ValueInfoProto
+from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, join, tensor_value, to_type_proto
 
 
 class Facts:
+    """Each part waits until a node asks for it, and most never do. The model must not change."""
+
     def __init__(self, model: ModelProto) -> None:
         self._model = model
-        self._bodies = all_bodies(model)  # A message keeps its id only while it is held.
-        self._scopes: dict[int, list[TypedScope]] = defaultdict(list)
-        if not model.training_info:
-            for scope in analyze(model, check_types=False).graph.walk():
-                self._scopes[id(scope.body)].append(scope)
-            return
-        main = self._analyze_trained(model.graph, {})
-        for training in model.training_info:
-            for graph in (training.initialization, training.algorithm):
-                self._analyze_trained(graph, {name: main[name] for name in free_names(graph)})
+        self._resolved: dict[tuple[FunctionKey, str], list[AttributeProto | None]] = {}
+        self.new_symbols: set[str] = set()
+        """The names that inference has given to sizes that depend on data."""
 
-    def each(self, body: Body, name: str) -> list[Value]:
+    @cached_property
+    def functions(self) -> dict[FunctionKey, FunctionProto]:
+        return local_functions(self._model)
+
+    @cached_property
+    def _calls(self) -> dict[FunctionKey, list[Node]]:
+        calls = defaultdict(list)
+        for scope in scopes(self._model) if self.functions else ():
+            for node in scope.nodes():
+                if node.callee in self.functions:
+                    calls[node.callee].append(node)
+        return calls
+
+    # Values
+
+    def each(self, scope: Scope, name: str) -> list[Value]:
         """A value as each call of its function sees it. Outside functions there is one."""
-        return [scope[name] for scope in self._scopes[id(body)]]
+        if seen := self._typed.get(id(scope.body)):
+            return [typed[name] for typed in seen]
+        stored = scope.constant(name)
+        return [] if stored is None else [tensor_value(stored)]
 
-    def value(self, body: Body, name: str) -> Value:
+    def value(self, scope: Scope, name: str) -> Value:
         """What holds of a value in every call."""
-        return _common(self.each(body, name))
+        return common(self.each(scope, name))
 
-    def _analyze_trained(self, graph: GraphProto, outer: dict[str, Value]) -> TypedScope:
+    @cached_property
+    def _typed(self) -> dict[int, list[TypedScope]]:
+        """By the `id` of a body, which stays its own as long as `_bodies` holds it."""
+        model = self._model
+        typed: dict[int, list[TypedScope]] = defaultdict(list)
+        self._bodies = all_bodies(model)
+        if model.training_info:
+            main = self._analyze_trained(model.graph, {}, typed)
+            for training in model.training_info:
+                for graph in (training.initialization, training.algorithm):
+                    self._analyze_trained(graph, {name: main[name] for name in free_names(graph)}, typed)
+        else:
+            for scope in self._analyze(model).walk():
+                typed[id(scope.body)].append(scope)
+        for key in self._partly_seen(typed):
+            for body in all_bodies(self.functions[key]):
+                typed.pop(id(body), None)
+        return typed
+
+    def _analyze(self, model: ModelProto) -> TypedScope:
+        analysis = analyze(model, use_declared=False, check_types=False)
+        self.new_symbols |= analysis.new_symbols
+        return analysis.graph
+
+    def _analyze_trained(
+        self, graph: GraphProto, outer: dict[str, Value], typed: dict[int, list[TypedScope]]
+    ) -> TypedScope:
         """Analyze a copy in which what training sets, and what comes from the main graph, are inputs."""
         model = self._model
         copy = ModelProto(
@@ -42,24 +92,75 @@ class Facts:
             functions=model.functions,
         )
         trained = set(bound_names(model)).difference(input_names(graph))
-        stored = {item.name: stored_type(item.data_type, tuple(item.dims)) for item in graph.initializer}
-        variables = outer | {name: value for name, value in stored.items() if name in trained}
+        variables = outer | {
+            item.name: Value(item.data_type, tuple(item.dims))
+            for item in graph.initializer
+            if item.name in trained
+        }
         copy.graph.input.extend(
             ValueInfoProto(name=name, type=to_type_proto(value)) for name, value in variables.items()
         )
         copies = _bodies_of([copy.graph, *copy.functions])
         originals = dict(zip(map(id, copies), _bodies_of([graph, *model.functions]), strict=True))
-        top = analyze(copy, check_types=False).graph
+        top = self._analyze(copy)
         for scope in top.walk():
-            self._scopes[id(originals[id(scope.body)])].append(scope)
+            typed[id(originals[id(scope.body)])].append(scope)
         return top
 
+    def _partly_seen(self, typed: dict[int, list[TypedScope]]) -> set[FunctionKey]:
+        """The functions with a call that inference did not follow, of which the others prove nothing."""
+        callees, pending = defaultdict(list), []
+        for key, calls in self._calls.items():
+            for call in calls:
+                callees[id(call.scope.top.body)].append(key)
+                seen = typed.get(id(call.scope.body), ())
+                is_followed = seen and all(call.index in scope.calls for scope in seen)
+                if not is_followed and id(call.scope.top.body) in typed:
+                    pending.append(key)
+        found = set()
+        while pending:
+            if (key := pending.pop()) not in found:
+                found.add(key)
+                pending += callees[id(self.functions[key])]
+        return found
 
-def _bodies_of(roots: Iterable[Body]) -> list[Body]:
-    return [body for root in roots for body in all_bodies(root)]
+    # References
+
+    def resolve(self, function: FunctionProto, name: str) -> list[AttributeProto | None]:
+        """Each value that the function's attribute takes, with None for being left out."""
+        key = function_key(function), name
+        if key not in self._resolved:
+            distinct = {item and item.SerializeToString(): item for item in self._search(*key)}
+            self._resolved[key] = list(distinct.values())
+        return self._resolved[key]
+
+    def _search(self, key: FunctionKey, name: str) -> list[AttributeProto | None]:
+        found: list[AttributeProto | None] = []
+        seen = set()
+        pending: list[tuple[FunctionKey, str, AttributeProto | None]] = [(key, name, None)]
+        while pending:
+            key, name, inner_default = pending.pop()
+            own = (item for item in self.functions[key].attribute_proto if item.name == name)
+            default = next(own, inner_default)
+            visit = key, name, default and default.SerializeToString()
+            if visit in seen:
+                continue
+            seen.add(visit)
+            if (known := self._resolved.get((key, name))) is not None:
+                found += [item or inner_default for item in known]
+                continue
+            if default and not self._calls[key]:
+                found.append(default)
+            for call in self._calls[key]:
+                given, caller = call.attributes.get(name), call.scope.function
+                if given and given.ref_attr_name and caller:
+                    pending.append((function_key(caller), given.ref_attr_name, default))
+                else:
+                    found.append(given or default)
+        return found
 
 
-def _common(values: list[Value]) -> Value:
+def common(values: list[Value]) -> Value:
     if len(values) == 1:
         return values[0]
     if not values or any(value.kind != "tensor" for value in values):
@@ -67,3 +168,7 @@ def _common(values: list[Value]) -> Value:
     joined = reduce(join, values)
     is_one_type = all(value.dtype == joined.dtype for value in values)
     return joined if is_one_type else Value(dims=joined.dims)
+
+
+def _bodies_of(roots: Iterable[Body]) -> list[Body]:
+    return [body for root in roots for body in all_bodies(root)]

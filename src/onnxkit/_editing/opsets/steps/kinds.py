@@ -1,11 +1,14 @@
 """The kinds of step that many operators share."""
 
+import math
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from onnxkit._builders import make_attribute_ref
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._proto import AttributeProto, TensorProto
+from onnxkit._tensors import DTYPES
 
 Change: TypeAlias = Callable[[Draft], None]
 
@@ -15,6 +18,26 @@ class Step(NamedTuple):
 
     up: Change | None = None
     down: Change | None = None
+
+
+def is_floating(dtype: int) -> bool:
+    return dtype in DTYPES and DTYPES[dtype].kind == "float"
+
+
+def largest(dtype: int) -> float:
+    """The largest finite number of a floating-point type."""
+    import ml_dtypes
+
+    return float(ml_dtypes.finfo(DTYPES[dtype].dtype).max)  # type: ignore[no-untyped-call]
+
+
+def as_float32(number: float) -> float:
+    """What a float attribute keeps of a number."""
+    try:
+        rounded: float = struct.unpack("<f", struct.pack("<f", number))[0]
+    except OverflowError:
+        return math.copysign(math.inf, number)
+    return rounded
 
 
 # For each type of attribute, the element type of its tensor and the attribute of Constant that takes it.
@@ -31,13 +54,23 @@ def take_as_tensor(node: Draft, name: str) -> str:
     attr_type = node.schema.attributes[name].type
     dtype, form = _AS_TENSOR[attr_type]
     if node.is_always_passed(name):
-        passed = node.attributes.pop(name).ref_attr_name
+        passed = node.attributes[name].ref_attr_name
+        node.drop(name)
         reference: dict[str, Any] = {form: make_attribute_ref(form, attr_type, ref_attr_name=passed)}
         return node.before("Constant", opset=12, **reference)
     value = node.pop(name)
     if isinstance(value, tuple):
-        return node.site.constant(name, dtype, [len(value)], value)
+        return node.constant(name, dtype, [len(value)], value)
     return "" if value is None else node.scalar(name, value, dtype)
+
+
+def take_like_input(node: Draft, name: str) -> str:
+    """Remove a float attribute, and return it as a scalar of the first input's type."""
+    if node.value().dtype and not is_floating(node.dtype()):
+        raise Refusal(f"its {name} is a float, and its input is not")
+    if node.is_always_passed(name):
+        return node.cast_like(take_as_tensor(node, name))
+    return node.scalar_like(name, node.pop(name))
 
 
 def take_single(node: Draft, index: int) -> Any:
@@ -84,15 +117,11 @@ def _has_negative(value: int | tuple[int, ...] | None) -> bool:
 
 def new_values(name: str, *values: str) -> Step:
     """An attribute can take more values."""
-    return Step(down=_refusing(name, values))
 
+    def down(node: Draft) -> None:
+        node.require(name, *(item for item in node.choices(name) if item not in values))
 
-def removed_values(name: str, *values: str) -> Step:
-    return Step(up=_refusing(name, values))
-
-
-def _refusing(name: str, values: tuple[str, ...]) -> Change:
-    return lambda node: node.require(name, *(item for item in node.choices(name) if item not in values))
+    return Step(down=down)
 
 
 def renamed_values(name: str, **new_names: str) -> Step:
@@ -123,7 +152,7 @@ def old_default(name: str, value: Any) -> Step:
         if name not in node.attributes:
             node.set(name, value)
 
-    return Step(up)
+    return Step(up, lambda node: node.set(name, node.attributes.get(name) or node.get(name)))
 
 
 def removed(*names: str) -> Step:
@@ -151,7 +180,7 @@ NEW_DILATIONS = Step(down=_drop_unit_dilations)
 
 def renamed_to(op_type: str) -> Change:
     def change(node: Draft) -> None:
-        node.op_type = op_type
+        node.rename(op_type)
 
     return change
 

@@ -1,22 +1,21 @@
-"""Steps of normalization, dropout, attention, casts and quantization."""
+"""Steps of normalization, dropout, recurrence, attention, casts and quantization."""
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
-from onnxkit._editing.opsets.steps.arithmetic import is_floating
-from onnxkit._editing.opsets.steps.kinds import Step, take_as_tensor
+from onnxkit._editing.opsets.steps.attention import expanded_mask, padded_mask
+from onnxkit._editing.opsets.steps.kinds import Step, is_floating, take_as_tensor
+from onnxkit._editing.opsets.steps.lowerings import lower
 from onnxkit._proto import TensorProto
-from onnxkit._shapes import UNKNOWN
 from onnxkit._wording import quoted
 
 
 def _pad_outputs(node: Draft, count: int) -> None:
-    names = node.outputs + [""] * (count - len(node.outputs))
-    node.outputs = [name or node.site.job.names.make("unused") for name in names]
+    node.set_outputs(*(node.output(index) or node.edit().fresh_name("unused") for index in range(count)))
 
 
 def _batch_norm_up(node: Draft) -> None:
     """Having more than one output meant training."""
     if not any(node.outputs[1:]):
-        del node.outputs[1:]
+        node.set_outputs(node.output())
         return
     node.drop_unread_outputs(3)
     if len(node.outputs) > 3:
@@ -40,7 +39,7 @@ def scale_each_channel(node: Draft) -> None:
         raise Refusal(f"the number of channels of {quoted(node.inputs[0])} is needed, and is not known")
     if dims[1] != groups:
         group_of = node.ints("groups", [channel * groups // dims[1] for channel in range(dims[1])])
-        node.inputs[1:] = [node.before("Gather", name, group_of) for name in node.inputs[1:]]
+        node.set_inputs(node.input(), *(node.before("Gather", name, group_of) for name in node.inputs[1:]))
     if node.value().dtype == TensorProto.DOUBLE:
         node.set("stash_type", TensorProto.DOUBLE)
 
@@ -48,13 +47,13 @@ def scale_each_channel(node: Draft) -> None:
 def _dropout_mask_up(node: Draft) -> None:
     node.drop_unread_outputs(1)
     if node.outputs[1:]:
-        node.after(1, "Cast", to=node.dtype())
+        node.after("Cast", output=1, to=node.dtype())
 
 
 def _dropout_mask_down(node: Draft) -> None:
     node.drop_unread_outputs(1)
     if node.outputs[1:]:
-        node.after(1, "Cast", to=TensorProto.BOOL)
+        node.after("Cast", output=1, to=TensorProto.BOOL)
 
 
 DROPOUT_MASK_TYPE = Step(_dropout_mask_up, _dropout_mask_down)
@@ -72,30 +71,58 @@ def _dropout_inputs_down(node: Draft) -> None:
     if ratio := node.value(1).constant:
         node.set("ratio", float(ratio[0]))
     node.drop("seed")
-    del node.inputs[1:]
+    node.set_inputs(node.input())
     node.drop_unread_outputs(1)
     if node.outputs[1:]:
         # The mask is all true outside training. Older opsets leave it undefined.
         true = TensorProto(data_type=TensorProto.BOOL, dims=[1], int32_data=[1])
-        shape = node.before("Shape", node.inputs[0])
-        node.before("ConstantOfShape", shape, value=true, into=node.outputs.pop())
+        shape = node.shape_of(node.inputs[0])
+        node.before("ConstantOfShape", shape, value=true, into=node.output(1))
+        node.set_outputs(node.output())
 
 
 DROPOUT_INPUTS = Step(_dropout_inputs_up, _dropout_inputs_down)
 
 
-def _refuse_short_mask(node: Draft) -> None:
-    """A mask with too few columns is padded from opset 24. Before, one column was broadcast."""
-    mask, keys = node.value(3).dims, node.value(1).dims
-    if not mask or not isinstance(mask[-1], int):
+def _time_axis_first(node: Draft) -> None:
+    if node.choices("layout") == [0] or not node.pop("layout"):
         return
-    cached = node.value(4).dims if node.input(4) else (0, 0)
-    length = keys[-2] + cached[-2] if keys and cached and min(len(keys), len(cached)) > 1 else UNKNOWN
-    if mask[-1] != length and (mask[-1] == 1 or isinstance(length, int)):
-        raise Refusal("its mask is shorter than its keys, which means something else from opset 24 on")
+    for index in 0, 5, 6:  # The sequence, and the initial states.
+        if node.input(index):
+            node.set_input(index, node.before("Transpose", node.inputs[index], perm=[1, 0, 2]))
+    for index, name in enumerate(node.outputs):
+        if name:
+            node.after("Transpose", output=index, perm=[1, 0, 2] if index else [2, 0, 1, 3])
 
 
-ATTENTION_SHORT_MASK = Step(_refuse_short_mask, _refuse_short_mask)
+RECURRENT_LAYOUT = Step(down=_time_axis_first)
+
+
+def _lower_windows(node: Draft) -> None:
+    sizes = [*node.choices("left_window_size"), *node.choices("right_window_size")]
+    if node.target < 23 or max(sizes) >= 0:
+        lower(node)
+
+
+def _drop_head_counts(node: Draft) -> None:
+    """Inputs of rank 4 show their heads. The attributes were ignored then, and now they are a fault."""
+    if node.attributes.keys() & {"q_num_heads", "kv_num_heads"}:
+        known = next((index for index in range(3) if node.value(index).dims is not None), 0)
+        if len(node.shape(known)) == 4:
+            node.drop("q_num_heads", "kv_num_heads")
+
+
+ATTENTION_WINDOWS = Step(_drop_head_counts, _lower_windows)
+
+
+def _pad_mask(node: Draft) -> None:
+    if node.target < 23 or node.input(6):
+        lower(node)
+    elif node.input(3):
+        node.set_input(3, padded_mask(node, node.dtype()))
+
+
+ATTENTION_SHORT_MASK = Step(lambda node: node.set_input(3, expanded_mask(node)), _pad_mask)
 
 
 def _refuse_saturating_infinity(node: Draft) -> None:
@@ -110,13 +137,30 @@ def _refuse_saturating_infinity(node: Draft) -> None:
 CAST_OF_INFINITY = Step(_refuse_saturating_infinity, _refuse_saturating_infinity)
 
 
-def _require_one_scale(node: Draft) -> None:
-    if any(dim != 1 for dim in node.shape(1)):
-        raise node.lacks("a scale for each slice of an axis")
-    node.drop("axis")
+def _spell_out_by_axis(node: Draft) -> None:
+    """There was one scale for the whole tensor. One for each slice takes plain arithmetic."""
+    if all(dim == 1 for dim in node.shape(1)):
+        node.drop("axis")
+        return
+    x, real = node.cast(node.input(), TensorProto.FLOAT), TensorProto.FLOAT
+    along = node.ints("slices", [-1] + [1] * (len(node.shape()) - node.axis(node.get("axis")) - 1))
+    scale = node.before("Reshape", node.input(1), along)
+    zero = node.input(2) and node.before("Reshape", node.cast(node.input(2), real), along)
+    if node.op_type == "DequantizeLinear":
+        node.become("Mul", node.before("Sub", x, zero) if zero else x, scale)
+        return
+    dtype = node.dtype(2) if zero else TensorProto.UINT8
+    steps, least = (
+        node.before("Round", node.before("Div", x, scale)),
+        -128 if dtype == TensorProto.INT8 else 0,
+    )
+    bounds = node.scalar("least", least, real), node.scalar("most", least + 255, real)
+    node.become(
+        "Cast", node.before("Clip", node.before("Add", steps, zero) if zero else steps, *bounds), to=dtype
+    )
 
 
-QUANTIZATION_BY_AXIS = Step(down=_require_one_scale)
+QUANTIZATION_BY_AXIS = Step(down=_spell_out_by_axis)
 
 
 def _output_type_as_zero_point(node: Draft) -> None:
@@ -129,7 +173,7 @@ def _output_type_as_zero_point(node: Draft) -> None:
     if node.value(1).dims == ():
         node.set_input(2, node.scalar("zero_point", 0, dtype))
     else:
-        node.set_input(2, node.before("ConstantOfShape", node.before("Shape", node.inputs[1]), value=zero))
+        node.set_input(2, node.before("ConstantOfShape", node.shape_of(node.inputs[1]), value=zero))
 
 
 QUANTIZE_OUTPUT_TYPE = Step(down=_output_type_as_zero_point)

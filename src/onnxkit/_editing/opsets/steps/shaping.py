@@ -2,37 +2,35 @@
 
 import math
 
-from onnxkit._builders import make_tensor
 from onnxkit._editing.opsets.draft import Draft, Refusal
-from onnxkit._editing.opsets.steps.arithmetic import as_float32, is_floating, take_like_input
-from onnxkit._editing.opsets.steps.kinds import Step, take_as_tensor, take_single
+from onnxkit._editing.opsets.steps.kinds import (
+    Step,
+    as_float32,
+    is_floating,
+    take_as_tensor,
+    take_like_input,
+    take_single,
+)
+from onnxkit._editing.opsets.steps.lowerings import lower
+from onnxkit._editing.opsets.steps.sizes import calculate, positions, size_of, vector
+from onnxkit._graph import constant_value
 from onnxkit._proto import TensorProto
+from onnxkit._rewriting import Tensor
 from onnxkit._shapes import UNKNOWN
 from onnxkit._shapes.bounds import lowest
 from onnxkit._shapes.contents import fixed
 
 _INT64_MAX = 2**63 - 1
-
-_CONSTANT_FORMS = {
-    "value_int": TensorProto.INT64,
-    "value_ints": TensorProto.INT64,
-    "value_float": TensorProto.FLOAT,
-    "value_floats": TensorProto.FLOAT,
-    "value_string": TensorProto.STRING,
-    "value_strings": TensorProto.STRING,
-}
+_MAX_INDICES = 2**16
 
 
 def _constant_as_tensor(node: Draft) -> None:
-    for name, dtype in _CONSTANT_FORMS.items():
-        if name in node.attributes:
-            attribute = node.attributes[name]
-            # Strings are taken as they are, since they need not be UTF-8.
-            value = attribute.s if name == "value_string" and not attribute.ref_attr_name else node.get(name)
-            node.drop(name)
-            if value is not None:
-                dims, items = ([len(value)], list(value)) if isinstance(value, tuple) else ([], [value])
-                node.set("value", make_tensor("", dtype, dims, items))
+    if any(name.startswith("value_") for name in node.attributes):
+        given = [(name, item) for name in node.attributes for item in node.given(name)]
+        tensor = constant_value((name, item) for name, item in given if item)
+        if tensor is None or len(given) > len(node.attributes):
+            raise Refusal("it does not have one value; if it is in a function, inline that first")
+        node.become("Constant", value=tensor)
 
 
 CONSTANT_FORMS = Step(down=_constant_as_tensor)
@@ -43,9 +41,15 @@ def _constant_as_initializer(node: Draft) -> None:
     attribute = node.attributes.get("value")
     if attribute is None or attribute.ref_attr_name or is_floating(attribute.t.data_type):
         return
-    if node.site.takes_initializers:
-        node.site.initializers[node.outputs[0]] = attribute.t
-        node.remove()
+    editable, home = node.edit(), node.job.home_of_constants(node.scope)
+    if home.takes_initializers:
+        name = node.output() if home is editable.scope else editable.fresh_name("Constant")
+        tensor = Tensor(attribute.t).to_proto(name)
+        if home is editable.scope:
+            home.remove(editable)
+        else:
+            node.become("Identity", name)
+        home.add_initializer(tensor)
 
 
 CONSTANT_TYPES = Step(down=_constant_as_initializer)
@@ -56,7 +60,7 @@ def _size_of_axis(node: Draft, axis: int) -> str:
     axis, dims = node.axis(axis), node.value().dims
     if dims is not None and isinstance(size := dims[axis], int):
         return node.scalar("size", size)
-    return node.before("Gather", node.before("Shape", node.inputs[0]), node.scalar("axis", axis))
+    return node.before("Gather", node.shape_of(node.inputs[0]), node.scalar("axis", axis))
 
 
 def _may_be_negative(node: Draft, index: int) -> bool:
@@ -85,12 +89,12 @@ def _indices_down(node: Draft) -> None:
     if not _may_be_negative(node, 1):
         return
     size = _size_of_axis(node, node.get("axis"))
-    indices, known = node.value(1), node.site.value(size).constant
+    indices, known = node.value(1), node.type_of(size).constant
     if known and indices.constant:
         shifted = [index + known[0] if index < 0 else index for index in indices.constant]
-        node.inputs[1] = node.site.constant("indices", indices.dtype, fixed(indices.shape), shifted)
+        node.set_input(1, node.constant("indices", indices.dtype, fixed(indices.shape), shifted))
     else:
-        node.inputs[1] = _counted_from_front(node, node.inputs[1], size)
+        node.set_input(1, _counted_from_front(node, node.inputs[1], size))
 
 
 NEGATIVE_INDICES = Step(down=_indices_down)
@@ -103,39 +107,58 @@ def _one_hot_down(node: Draft) -> None:
             depth = node.before("Squeeze", depth)
         indices = _counted_from_front(node, node.inputs[0], depth)
         # What is still negative is out of range, but some runtimes would count it from the back again.
-        node.inputs[0] = node.before("Where", _is_negative(node, indices), depth, indices)
+        node.set_input(0, node.before("Where", _is_negative(node, indices), depth, indices))
 
 
 ONE_HOT_NEGATIVE_INDICES = Step(down=_one_hot_down)
 
 
-def _check_axis(node: Draft) -> None:
-    if node.value().dims is not None:
-        for axis in node.choices("axis"):
-            node.axis(axis)
+def _indices_as_int64(node: Draft) -> None:
+    node.set_input(1, node.cast(node.inputs[1], TensorProto.INT64))
+
+
+INT32_INDICES = Step(down=_indices_as_int64)
 
 
 def _scatter_up(node: Draft) -> None:
-    _check_axis(node)
-    node.op_type = "ScatterElements"
+    for axis in node.choices("axis"):
+        node.check_axis(axis)
+    node.rename("ScatterElements")
 
 
 SCATTER_WITHDRAWN = Step(up=_scatter_up)
 
 
-def _refuse_steps(node: Draft) -> None:
-    if node.input(4) and set(node.contents(4)) - {1}:
-        raise node.lacks("a step other than 1")
+def _gather_stepped_axes(node: Draft) -> None:
+    """Slice takes the whole of an axis that has a step, and a Gather picks from that."""
+    steps = node.contents(4) if node.input(4) else ()
+    if set(steps) - {1}:
+        starts, ends = list(node.contents(1)), list(node.contents(2))
+        axes = node.contents(3) if node.input(3) else range(len(steps))
+        if 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
+            raise Refusal("its starts, ends, axes and steps do not fit together")
+        for position, (axis, step) in enumerate(zip(map(node.axis, axes), steps, strict=True)):
+            if step == 1:
+                continue
+            size = node.shape()[axis]
+            if not isinstance(size, int) or size > _MAX_INDICES:
+                raise node.lacks("a step along an axis that is very long or has no fixed size")
+            picked = range(size)[max(starts[position], -size) : ends[position] : step]
+            node.after("Gather", node.ints("indices", picked), axis=axis)
+            starts[position], ends[position] = 0, size
+        node.set_inputs(
+            node.input(), node.ints("starts", starts), node.ints("ends", ends), node.ints("axes", axes)
+        )
     node.set_input(4, "")
 
 
-SLICE_STEPS = Step(down=_refuse_steps)
+SLICE_STEPS = Step(down=_gather_stepped_axes)
 
 
 def _slice_axes_down(node: Draft) -> None:
     if node.input(3) and min(axes := node.contents(3), default=0) < 0:
         positive = [node.axis(axis) for axis in axes]
-        node.inputs[3] = node.site.constant("axes", node.dtype(3), [len(axes)], positive)
+        node.set_input(3, node.constant("axes", node.dtype(3), [len(axes)], positive))
 
 
 SLICE_NEGATIVE_AXES = Step(down=_slice_axes_down)
@@ -144,6 +167,15 @@ TOP_K_INPUT = Step(
     up=lambda node: node.set_input(1, node.ints("k", [node.pop("k")])),
     down=lambda node: node.set("k", take_single(node, 1)),
 )
+
+
+def _negate_for_smallest(node: Draft) -> None:
+    if node.choices("largest") != [1] and is_floating(node.dtype()) and not node.pop("largest"):
+        node.set_input(0, node.before("Neg", node.inputs[0]))
+        node.after("Neg")
+
+
+TOP_K_SMALLEST = Step(down=_negate_for_smallest)
 
 
 def _pad_value_up(node: Draft) -> None:
@@ -168,17 +200,47 @@ PAD_VALUE = Step(_pad_value_up, _pad_value_down)
 def _pad_every_axis(node: Draft) -> None:
     if not node.input(3):
         return
-    axes, given, rank = node.contents(3), node.contents(1), len(node.shape())
-    if len(given) != 2 * len(axes):
+    axes, rank = [node.axis(axis) for axis in node.contents(3)], len(node.shape())
+    places, given = [*axes, *(rank + axis for axis in axes)], node.value(1).constant
+    if given is None:
+        zeros = node.ints("pads", [0] * (2 * rank))
+        node.set_input(1, node.before("ScatterElements", zeros, node.ints("places", places), node.inputs[1]))
+    elif len(given) == len(places):
+        pads = dict(zip(places, given, strict=True))
+        node.set_input(1, node.ints("pads", [pads.get(place, 0) for place in range(2 * rank)]))
+    else:
         raise Refusal("it must have two pads for each of its axes")
-    pads = [0] * (2 * rank)
-    for position, axis in enumerate(map(node.axis, axes)):
-        pads[axis], pads[rank + axis] = given[position], given[len(axes) + position]
-    node.inputs[1] = node.ints("pads", pads)
     node.set_input(3, "")
 
 
 PAD_AXES = Step(down=_pad_every_axis)
+
+
+def _wrap_by_gathering(node: Draft) -> None:
+    if "wrap" not in node.choices("mode") or node.get("mode") != "wrap":
+        return
+    x, pads = node.inputs[0], node.contents(1)
+    axes = node.contents(3) if node.input(3) else range(len(pads) // 2)
+    if len(pads) != 2 * len(axes) or min(pads, default=0) < 0:
+        raise node.lacks("wrapping with these pads")
+    for axis, start, end in zip(axes, pads, pads[len(axes) :], strict=False):
+        if start or end:
+            size = size_of(node, node.inputs[0], axis)
+            places = positions(node, calculate(node, "Add", size, start + end))
+            shifted = node.before("Sub", places, node.scalar("start", start))
+            x = node.before("Gather", x, node.before("Mod", shifted, vector(node, size)), axis=axis)
+    node.become_producer_of(x)
+
+
+PAD_WRAP = Step(down=_wrap_by_gathering)
+
+
+def _lower_other_order(node: Draft) -> None:
+    if "CRD" in node.choices("mode"):
+        lower(node)
+
+
+BLOCK_ORDER = Step(down=_lower_other_order)
 
 
 def _reshape_down(node: Draft) -> None:
@@ -205,7 +267,7 @@ def _put_zeros_in_place(node: Draft) -> None:
     data, shape = node.inputs
     zero_or_one = node.before("Cast", node.before("Cast", shape, to=TensorProto.BOOL), to=TensorProto.INT64)
     flat = node.before("Reshape", data, node.ints("flat", [-1]))
-    node.inputs[0] = node.before("Expand", flat, zero_or_one)
+    node.set_input(0, node.before("Expand", flat, zero_or_one))
 
 
 RESHAPE_ALLOW_ZERO = Step(down=_reshape_down)
@@ -215,7 +277,7 @@ def _slice_shape(node: Draft) -> None:
     start, end = node.pop("start"), node.pop("end")
     if start or end is not None:
         ends = node.ints("ends", [_INT64_MAX if end is None else end])
-        node.after(0, "Slice", node.ints("starts", [start]), ends)
+        node.after("Slice", node.ints("starts", [start]), ends)
 
 
 SHAPE_RANGE = Step(down=_slice_shape)
@@ -238,7 +300,7 @@ def _split_down(node: Draft) -> None:
         part = -(-size // count)
         node.set_input(1, node.ints("split", [part] * (count - 1) + [size - part * (count - 1)]))
         return
-    whole = node.before("Gather", node.before("Shape", node.inputs[0]), node.scalar("axis", axis))
+    whole = node.before("Gather", node.shape_of(node.inputs[0]), node.scalar("axis", axis))
     rounded_up = node.before("Add", whole, node.scalar("rounding", count - 1))
     each = node.before("Div", rounded_up, node.scalar("count", count))
     parts = node.before("Mul", each, node.ints("parts", [1] * (count - 1) + [1 - count]))
