@@ -28,7 +28,7 @@ from support.stored import (
 
 import onnxkit
 from onnxkit import external_data_helper, numpy_helper
-from onnxkit._storage import open_model, write_model
+from onnxkit._storage import external, open_model, write_model
 from onnxkit._tensors import lazy_tensor, lazy_tensors
 from onnxkit.errors import ExternalDataError, FileChangedError
 
@@ -276,6 +276,22 @@ def test_a_source_that_changes_while_it_is_read_fails_the_save(tmp_path, options
     assert listing(tmp_path) == names
 
 
+def test_a_graph_is_not_given_the_data_of_a_save_that_came_between(tmp_path, monkeypatch):
+    path = saved(tmp_path / "m.onnx", location="data")
+    model = open_model(path, load_external_data=False)
+    saved(path, weights(1), location="data")
+    with pytest.raises(FileChangedError):
+        write_model(model, tmp_path / "out.onnx", like=path)
+
+    def save_first(*arguments, load=external.load_tensors, **options):
+        saved(path, weights(2), location="data")
+        load(*arguments, **options)
+
+    monkeypatch.setattr(external, "load_tensors", save_first)
+    with pytest.raises(FileChangedError):
+        onnxkit.load(path)
+
+
 @pytest.mark.parametrize("options", [{}, {"location": "m.onnx.data"}])
 @pytest.mark.parametrize("name", ["m.onnx", "out.onnx"])
 def test_lazy_tensors_are_computed_once_and_one_at_a_time(tmp_path, options, name):
@@ -290,6 +306,8 @@ def test_lazy_tensors_are_computed_once_and_one_at_a_time(tmp_path, options, nam
         return lazy_tensors([(f"q{index}", np.int8, [size]), (f"s{index}", np.float32, [1])], compute)
 
     model.graph.initializer[:] = [tensor for index in range(4) for tensor in quantized(index)]
+    write_model(model, tmp_path / "warm.onnx", like=path)  # Imports take memory too.
+    calls.clear()
     tracemalloc.start()
     write_model(model, tmp_path / name, like=path)
     _, peak = tracemalloc.get_traced_memory()

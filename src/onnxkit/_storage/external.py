@@ -189,7 +189,7 @@ def fetch(
     tensors: Iterable[TensorProto], folder: DataFolder, *, mapped: bool
 ) -> Iterator[tuple[Extent, memoryview]]:
     """The data of each tensor. Every file is checked before any is read, and one is open at a time."""
-    for path, extents in _locate(tensors, folder).items():
+    for path, extents in require_data(tensors, folder).items():
         if mapped:
             data = read_file(path, mapped=True)
             yield from ((extent, data[extent.start : extent.end]) for extent in extents)
@@ -232,7 +232,8 @@ def _runs(extents: list[Extent]) -> Iterator[tuple[int, int, list[Extent]]]:
     yield start, end, run
 
 
-def _locate(tensors: Iterable[TensorProto], folder: DataFolder) -> dict[str, list[Extent]]:
+def require_data(tensors: Iterable[TensorProto], folder: DataFolder) -> dict[str, list[Extent]]:
+    """Where the tensors are, by the file that is really read, once all of their data is there."""
     paths: dict[str, str] = {}
     files: dict[str, list[Extent]] = {}
     try:

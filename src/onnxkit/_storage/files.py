@@ -89,6 +89,12 @@ class Origin:
         if self.was_rewritten():
             raise FileChangedError(f"{self.path} was rewritten while it was being read.")
 
+    def require_same_data_files(self) -> None:
+        for location, stamp in self.data_files.items():
+            path = os.path.join(self.folder, location)
+            if system.stamp_of(path) not in (None, stamp):
+                raise FileChangedError(f"{path} changed while its model was being read.")
+
 
 def read_file(path: str, *, mapped: bool) -> memoryview:
     """All of a file. A pipe or a device can only be read, whatever `mapped` says."""

@@ -9,13 +9,13 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, TensorProto
 from onnxkit._storage import ownership, references, system
-from onnxkit._storage.external import DataFolder, Extent, extents_by_entry, fetch, load_tensors
+from onnxkit._storage.external import DataFolder, Extent, extents_by_entry, load_tensors, require_data
 from onnxkit._storage.files import (
     BINARY,
     Origin,
@@ -46,6 +46,7 @@ from onnxkit._storage.placing import (
 from onnxkit._storage.plan import (
     DRAFT_MARK,
     Addition,
+    Content,
     Piece,
     Plan,
     Replacement,
@@ -143,12 +144,7 @@ def plan_rewrite(
     own_data = ownership.with_links(entry for path in replaced for entry in data[path])
     refuse_overwriting(target, inputs | own_data)
 
-    model = copy.copy(model)
-    unloaded = external_tensors(model)
-    load_tensors(unloaded, DataFolder.of(like[0] if like else target), mapped=True)
-    for tensor in unloaded:
-        references.drop_reference(tensor)
-
+    model = _with_all_data(model, like[0] if like else target)
     homes = Homes((DataFolder.of(path), data[path]) for path in sorted(like, key=replaced.__contains__)[::-1])
     shards: list[Shard] = []
     if external_data or max_file_size:
@@ -167,6 +163,18 @@ def plan_rewrite(
     stale = [] if system.is_stream(target) else layout.stale_files()
     read = inputs | own_data | ownership.with_links(replaced)
     return plan._replace(stale=[*plan.stale, *stale], sources=mapped_sources(read))
+
+
+def _with_all_data(model: ModelProto, model_path: str) -> ModelProto:
+    """A copy of the model in which every tensor is inline, and mapped if it was in a file."""
+    origin, model = references.origin_of_references(model), copy.copy(model)
+    unloaded = external_tensors(model)
+    load_tensors(unloaded, DataFolder.of(model_path), mapped=True)
+    for tensor in unloaded:
+        references.drop_reference(tensor)
+    if origin and unloaded:
+        origin.require_same_data_files()
+    return model
 
 
 def _is_too_large(model: ModelProto, leaving: Iterable[TensorProto], path: str) -> bool:
@@ -227,53 +235,62 @@ class _Layout:
             tensor, (location, *_) = marks[0]
             try:
                 if not path:
-                    location = self._unchanged_default(marks) or self._spare_name(self._default_names())
+                    self._fill_unnamed(marks)
                 elif len(marks) == 1 and _is_named_after(location, tensor) and not self._site.is_spare(path):
-                    location = self._spare_name(references.file_names(tensor))
-                self._fill_named(location, marks)
+                    self._fill_named(self._spare_name(references.file_names(tensor)), marks)
+                else:
+                    self._fill_named(location, marks)
             except Fault as fault:
                 raise fault.about(tensor, self._folder.model_path) from None
 
-    def _unchanged_default(self, marks: _Marks) -> str | None:
-        """The file, named after the model, that has just these weights. Others may then share it."""
-        for path, old in self._site.old.items():
-            is_default = old and self._site.is_named_after_model(path) and path not in self._used
-            if is_default and self._is_unchanged(path, self._weigh(marks, path, old)):
-                return old[0].location
-        return None
+    def _fill_unnamed(self, marks: _Marks) -> None:
+        """Use the file, named after the model, that has just these weights, or else a spare name."""
+        site = self._site
+        defaults = {
+            path: old
+            for path, old in site.old.items()
+            if old and site.is_named_after_model(path) and path not in self._used
+        }
+        weights = self._weigh(marks, defaults)
+        for path, old in defaults.items():
+            if self._is_unchanged(path, weights):
+                self._leave_in_place(old[0].location, weights)
+                return
+        location = self._spare_name(self._default_names())
+        self._replace_own(location, weights, borrowed=[])
 
     def _fill_named(self, location: str, marks: _Marks) -> None:
         path, site = self._folder.writable(location), self._site
         old = site.old.get(path, []) if os.path.lexists(path) else []
-        weights = self._weigh(marks, path, old)
-        unloaded = self._unloaded.get(path, [])
-        self._used.add(path)
-        if unloaded:
-            list(
-                fetch((extent.tensor for extent in unloaded), self._folder, mapped=True)
-            )  # It must be whole.
+        weights = self._weigh(marks, {path: old})
         if not os.path.lexists(path):
-            self._add_file(location, weights)
-        elif self._is_unchanged(path, weights, unloaded):
+            self._replace_own(location, weights, borrowed=[])
+            return
+        if self._is_unchanged(path, weights):
             self._leave_in_place(location, weights)
-        elif site.is_own(path):
-            borrowed = site.borrowed(path)
-            weights = self._weigh(marks, path, old + borrowed) if borrowed else weights
-            self._add_file(location, weights, _spans(unloaded + borrowed))
-            if self._origin:
-                self._bequeath(path, [self._origin])
+            return
+        if borrowed := site.borrowed(path):
+            weights = self._weigh(marks, {path: old + borrowed})
+        if site.is_own(path):
+            self._replace_own(location, weights, borrowed)
+        elif all(weight.home for weight in weights) and self._serves(path):
+            self._leave_in_place(location, weights)
+        elif site.may_add_to(path):
+            self._add_file(location, weights, [(0, os.path.getsize(path))])
+            self._bequeath(path, Origin.in_use())
         else:
-            weights = self._weigh(marks, path, old + site.borrowed(path))
-            if all(weight.home for weight in weights) and self._serves(path):
-                self._leave_in_place(location, weights)
-            elif site.may_add_to(path):
-                self._add_file(location, weights, [(0, os.path.getsize(path))])
-                self._bequeath(path, Origin.in_use())
-            else:
-                raise _not_ours(location)
+            raise _not_ours(location)
 
-    def _weigh(self, marks: _Marks, path: str, known: list[Extent]) -> list[Weight]:
-        homes = Homes([(self._folder, {path: known})])
+    def _replace_own(self, location: str, weights: list[Weight], borrowed: list[Extent]) -> None:
+        """Write a file anew, but for what other models use of it and what this one has not loaded."""
+        path = self._folder.entry(location)
+        unloaded = self._unloaded.get(path, [])
+        require_data((extent.tensor for extent in unloaded), self._folder)
+        self._add_file(location, weights, _spans(unloaded + borrowed))
+        self._bequeath(path, [self._origin] if self._origin else [])
+
+    def _weigh(self, marks: _Marks, known: dict[str, list[Extent]]) -> list[Weight]:
+        homes = Homes([(self._folder, known)])
         return [homes.weigh(tensor, reference.offset) for tensor, reference in marks]
 
     def _check_unloaded(self, tensors: list[TensorProto]) -> None:
@@ -332,12 +349,13 @@ class _Layout:
 
     def _bequeath(self, path: str, origins: Iterable[Origin]) -> None:
         """Let models that were loaded with the file at `path` take its replacement for the same."""
-        for origin in origins:
-            for location in origin.data_files:
-                if os.path.normpath(os.path.join(origin.folder, location)) == path and (
-                    (now := system.stamp_of(path)) and now.identity == origin.data_files[location].identity
-                ):
-                    self._heirs.append((origin, location))
+        if old := system.stamp_of(path):
+            self._heirs += (
+                (origin, location)
+                for origin in origins
+                for location, stamp in origin.data_files.items()
+                if stamp.identity == old.identity
+            )
 
     def name_shards(self, shards: list[Shard]) -> None:
         """Leave what has not changed, rewrite the model's own files, and put the rest into new ones."""
@@ -368,11 +386,12 @@ class _Layout:
         unused = (path for path in site.old if path not in self._used and os.path.lexists(path))
         return [path for path in unused if site.is_named_after_model(path) and site.is_spare(path)]
 
-    def _is_unchanged(self, path: str, weights: list[Weight], unloaded: Sequence[Extent] = ()) -> bool:
+    def _is_unchanged(self, path: str, weights: list[Weight]) -> bool:
         """Whether the new model needs just what the old one has in a file."""
         if not (self._serves(path) and all(weight.is_in(path) for weight in weights)):
             return False
-        needed = joined([*(weight.home.span for weight in weights if weight.home), *_spans(unloaded)])
+        unloaded = _spans(self._unloaded.get(path, []))
+        needed = joined([*(weight.home.span for weight in weights if weight.home), *unloaded])
         return needed == _spans(self._site.old.get(path, []))
 
     def _serves(self, path: str) -> bool:
@@ -391,6 +410,7 @@ class _Layout:
         return next(name for name in candidates if is_free(self._folder.entry(name)))
 
     def _leave_in_place(self, location: str, weights: Iterable[Weight]) -> None:
+        self._used.add(self._folder.entry(location))
         for tensor, size, home, _ in weights:
             assert home
             old = home.extent
@@ -410,8 +430,8 @@ class _Layout:
         replaces_data = any(os.path.lexists(file.path) for file in files)
         name = self._folder.model_path or (files[0].path if files else "")
         needs_bridge = replaces_data and is_path(target) and os.path.exists(name)
-        computations = _compute_once(model, files, encoded_twice=needs_bridge)
-        data = [replacement(file.path, *_pieces(file, computations), name) for file in files]
+        requests = _compute_once(model, files, encoded_twice=needs_bridge)
+        data = [replacement(file.path, *_pieces(file, requests), name) for file in files]
 
         def encoded(locations: Iterable[str]) -> tuple[list[Piece], int]:
             for file, location in zip(files, locations, strict=True):
@@ -446,7 +466,7 @@ def _is_named_after(location: str, tensor: TensorProto) -> bool:
     return re.fullmatch(r"(_[0-9]+)?", location.removeprefix(references.file_stem(tensor))) is not None
 
 
-def _pieces(file: _DataFile, computations: dict[int, list[Callable[[], object]]]) -> tuple[list[Piece], int]:
+def _pieces(file: _DataFile, requests: dict[int, list[Content]]) -> tuple[list[Piece], int]:
     """The contents of a data file, in the order of the model, and its size."""
     old = read_file(file.path, mapped=True) if file.kept else memoryview(b"")
     pieces = [Piece(start, old[start:end]) for start, end in file.kept]
@@ -456,14 +476,13 @@ def _pieces(file: _DataFile, computations: dict[int, list[Callable[[], object]]]
             written.add((offset, offset + size))
             is_at_hand = raw_size(tensor) and not is_lazy(tensor)
             pieces.append(Piece(offset, view_bytes(tensor, "raw_data") if is_at_hand else copy.copy(tensor)))
-        for compute in computations.get(id(tensor), []):
-            pieces.append(Piece(offset, lambda _, compute=compute: compute()))  # type: ignore[misc]
+        pieces += (Piece(offset, request) for request in requests.get(id(tensor), []))
     return pieces, max(end for _, end in (*written, *file.kept))
 
 
 def _compute_once(
     model: ModelProto, files: list[_DataFile], *, encoded_twice: bool
-) -> dict[int, list[Callable[[], object]]]:
+) -> dict[int, list[Content]]:
     """Have the lazy tensors that stay inline keep their values, where they would be computed again.
 
     Scales come from the same computation as their weight, so they must be asked for next to it.
@@ -471,16 +490,21 @@ def _compute_once(
     """
     leaving = {id(weight.tensor) for file in files for weight in file.weights}
     lazy = [tensor for tensor in find_all(model, TensorProto) if is_lazy(tensor)] if files else []
-    requests: dict[int, list[Callable[[], object]]] = {}
+    requests: dict[int, list[Content]] = {}
     latest = next((id(tensor) for tensor in lazy if id(tensor) in leaving), 0)
     for tensor in lazy:
         if id(tensor) in leaving:
             latest = id(tensor)
         elif encoded_twice or raw_size(tensor) < SIZE_THRESHOLD:
-            compute = functools.cache(functools.partial(view_bytes, copy.copy(tensor), "raw_data"))
-            defer_bytes(tensor, "raw_data", raw_size(tensor), compute)
-            requests.setdefault(latest, []).append(compute)
+            requests.setdefault(latest, []).append(_keep_values(tensor))
     return requests
+
+
+def _keep_values(tensor: TensorProto) -> Content:
+    """Make a lazy tensor compute only once. Returns a content that does so, and writes nothing."""
+    compute = functools.cache(functools.partial(view_bytes, copy.copy(tensor), "raw_data"))
+    defer_bytes(tensor, "raw_data", raw_size(tensor), compute)
+    return lambda _: compute()
 
 
 def _encode(model: ModelProto, target: PathOrFile, format: str, inline: bool) -> Encoding:

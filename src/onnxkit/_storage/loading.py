@@ -19,7 +19,7 @@ from onnxkit._storage.files import (
     require_file,
 )
 from onnxkit._wire import decode, find_all, origin_of, present_fields, rows, with_origin
-from onnxkit.errors import DecodeError
+from onnxkit.errors import DecodeError, FileChangedError
 
 _M = TypeVar("_M", bound=Message)
 
@@ -107,6 +107,9 @@ def _load_data(model: ModelProto, path: str, *, mapped: bool) -> list[TensorProt
 
     tensors = external_tensors(model)
     load_tensors(tensors, DataFolder.of(path), mapped=mapped)
+    # A save replaces the model before its data, so the same model means that the data is its own.
+    if tensors and (found := origin_of(model)) and system.stamp_of(path) not in (None, found[0].stamp):
+        raise FileChangedError(f"{path} changed while its data was being read.")
     return tensors
 
 

@@ -15,7 +15,15 @@ from onnxkit._proto import ModelProto
 from onnxkit._storage import system
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.external import DataFolder, Extent, extents_by_entry
-from onnxkit._storage.files import BINARY, TEXT_FORMATS, choose_format, link_chain, parse, read_file
+from onnxkit._storage.files import (
+    BINARY,
+    TEXT_FORMATS,
+    choose_format,
+    entry_path,
+    link_chain,
+    parse,
+    read_file,
+)
 from onnxkit._storage.plan import BACKUP_SUFFIX, DRAFT_MARK
 from onnxkit._storage.references import default_location, external_tensors, read_entries
 from onnxkit.errors import DecodeError
@@ -144,15 +152,10 @@ class Site:
     @functools.cached_property
     def _neighbours(self) -> list[os.DirEntry[str]]:
         """All that is in the folder but drafts, the model, and links that will lead to the new model."""
+        model = self.folder.model_path and entry_path(self.folder.model_path)
         with os.scandir(self.folder.root) as items:
-            return [
-                item
-                for item in items
-                if DRAFT_MARK not in item.name
-                and not any(
-                    map(self.folder.is_model, link_chain(item.path) if item.is_symlink() else [item.path])
-                )
-            ]
+            others = [item for item in items if item.path != model and DRAFT_MARK not in item.name]
+        return [item for item in others if not (item.is_symlink() and model in link_chain(item.path))]
 
 
 @functools.lru_cache(maxsize=1 << 14)  # A program that saves often passes the same neighbours each time.

@@ -14,7 +14,6 @@ from onnxkit._storage.files import (
     StrPath,
     choose_format,
     encode,
-    is_path,
     name_of,
     parse,
     require_file,
@@ -106,7 +105,7 @@ def write_model(
     from onnxkit._storage.layout import plan_rewrite
 
     target = os.fsdecode(path)
-    sources = list(map(os.fsdecode, [like] if is_path(like) else like))  # type: ignore[arg-type]
+    sources = list(map(os.fsdecode, [like] if isinstance(like, str | bytes | os.PathLike) else like))
     plan = plan_rewrite(
         model, target, sources, list(map(os.fsdecode, also_read)), external_data, max_file_size
     )
