@@ -220,9 +220,13 @@ class _Layout:
 
     def follow_marks(self) -> None:
         """Give each marked tensor the file that it names, or another where the name is ours to choose."""
-        self._check_unloaded([tensor for tensor in external_tensors(self._model) if not holds_data(tensor)])
+        loaded: list[TensorProto] = []
+        unloaded: list[TensorProto] = []
+        for tensor in external_tensors(self._model):
+            (loaded if holds_data(tensor) else unloaded).append(tensor)
+        loaded += self._check_unloaded(unloaded)
         marked: dict[str, _Marks] = {}
-        for tensor in filter(holds_data, external_tensors(self._model)):
+        for tensor in loaded:
             try:
                 reference = references.read_reference(tensor)
             except Fault as fault:
@@ -293,9 +297,12 @@ class _Layout:
         homes = Homes([(self._folder, known)])
         return [homes.weigh(tensor, reference.offset) for tensor, reference in marks]
 
-    def _check_unloaded(self, tensors: list[TensorProto]) -> None:
-        """Make sure that tensors whose data was never loaded will find that data, or none."""
-        folder, missing = self._folder, []
+    def _check_unloaded(self, tensors: list[TensorProto]) -> list[TensorProto]:
+        """Make sure that tensors whose data was never loaded will find that data, or none.
+
+        Returns those that had to be loaded and marked for that.
+        """
+        folder, missing, carried = self._folder, [], []
         for path, extents in extents_by_entry(tensors, folder).items():
             if not extents:
                 continue
@@ -312,6 +319,7 @@ class _Layout:
                 )
                 raise fault.about(tensor, folder.model_path)
             elif folder.model_path and os.path.islink(path) and self._carry_over(extents):
+                carried += [extent.tensor for extent in extents]
                 continue
             self._unloaded[path] = extents
         if missing and folder.model_path:
@@ -320,6 +328,7 @@ class _Layout:
                 f"{folder.model_path} needs {printable(missing[0])}{others}, which it was saved without. "
                 "Copy the data there, or load the model with load_external_data=True before you save it."
             )
+        return carried
 
     def _has_own_weights(self, path: str, extents: list[Extent]) -> bool:
         """Whether a file is the one that the model was loaded with, or a copy, as far as can be known."""

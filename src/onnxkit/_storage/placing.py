@@ -186,8 +186,10 @@ def large_tensors(model: ModelProto) -> Iterator[TensorProto]:
 
 
 def same_bytes(left: memoryview, right: memoryview) -> bool:
+    # As bytes, which compare many times faster than views.
+    if len(left) <= _COMPARED:
+        return bytes(left) == bytes(right)
     try:
-        # As bytes, which compare many times faster than views.
         return len(left) == len(right) and all(
             bytes(left[start : start + _COMPARED]) == bytes(right[start : start + _COMPARED])
             for start in range(0, len(left), _COMPARED)

@@ -50,7 +50,7 @@ def _write_draft(file: Replacement, *, durable: bool) -> None:
     with blaming(file.path, file.draft), system.create(file.draft, like=file.like) as opened:
         system.preallocate(opened, file.size or 0)
         _write_pieces(opened, file.pieces, seekable=True)
-        if file.size is not None:
+        if file.size and opened.seek(0, os.SEEK_END) < file.size:
             opened.truncate(file.size)  # The last piece may be an empty one, after some padding.
         if durable:
             system.sync(opened)
