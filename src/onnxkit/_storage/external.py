@@ -198,7 +198,7 @@ def fetch(
             stamp = system.stamp_of(file.fileno())
             if stamp is None:
                 raise FileChangedError(f"{path} was replaced while it was being read.")
-            origin = Origin(path, stamp, mapped=False)
+            origin = Origin(path, stamp)
             for start, end, run in _runs(extents):
                 data = with_origin(system.read_range(file.fileno(), start, end - start, path), origin, start)
                 yield from ((extent, data[extent.start - start : extent.end - start]) for extent in run)

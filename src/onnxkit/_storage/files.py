@@ -66,11 +66,11 @@ class Origin:
 
     _all: ClassVar[set["weakref.ref[Origin]"]] = set()
 
-    def __init__(self, path: str, stamp: system.Stamp, *, mapped: bool) -> None:
+    def __init__(self, path: str, stamp: system.Stamp) -> None:
         self.links = link_chain(path)
         self.folder, self.path = os.path.dirname(self.links[0]), self.links[-1]
         self.stamp = stamp
-        self.mapped = mapped
+        self.mapping: memoryview | None = None
         self.data_files: dict[str, system.Stamp] = {}
         """For a model that was loaded without its data, the file that each location led to."""
         self._all.add(weakref.ref(self, self._all.discard))
@@ -102,9 +102,10 @@ def read_file(path: str, *, mapped: bool) -> memoryview:
         stamp = system.stamp_of(file.fileno())
         if not (stamp and stamp.size):
             return memoryview(file.readall())
-        origin = Origin(path, stamp, mapped=mapped)
+        origin = Origin(path, stamp)
         if mapped:
-            return with_origin(system.map_whole(file.fileno(), origin.path), origin)
+            origin.mapping = system.map_whole(file.fileno(), origin.path)
+            return with_origin(origin.mapping, origin)
         data = system.read_range(file.fileno(), 0, stamp.size, path)
     origin.require_unchanged()
     return with_origin(data, origin)

@@ -15,7 +15,6 @@ from typing import IO, NamedTuple
 from onnxkit._proto import TensorProto
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
 from onnxkit._storage.system import map_scratch
-from onnxkit._storage.write import write_chunks
 from onnxkit._tensors import (
     DType,
     ElementType,
@@ -38,7 +37,7 @@ def pack(tensors: dict[str, TensorProto], file: IO[bytes]) -> None:
             header = {"descr": _stored_as(element).str, "fortran_order": False, "shape": tuple(tensor.dims)}
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
-                write_chunks(member, _unpacked(tensor) if element.is_packed else byte_chunks(tensor))
+                member.writelines(_unpacked(tensor) if element.is_packed else byte_chunks(tensor))
 
 
 def _stored_as(element: ElementType) -> DType:
@@ -88,7 +87,7 @@ class Reader:
                 start = scratch.tell()
                 with archive.open(f"{name}.npy") as member:
                     chunks = _as_raw_data(member, element_type(tensor.data_type), scratch_folder)
-                    write_chunks(scratch, chunks)
+                    scratch.writelines(chunks)
                 spans[name] = slice(start, scratch.tell())
             data = map_scratch(scratch)
         return {name: data[span] for name, span in spans.items()}
@@ -122,7 +121,7 @@ def _as_raw_data(member: IO[bytes], element: ElementType, scratch_folder: str | 
     chunks = (_read_exactly(member, min(_STEP, count - start) * dtype.itemsize) for start in steps)
     if fortran_order:
         with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
-            write_chunks(scratch, chunks)
+            scratch.writelines(chunks)
             array = np.frombuffer(map_scratch(scratch), dtype).reshape(shape, order="F")
         parts = (array.flat[start : start + _STEP] for start in steps)
     else:

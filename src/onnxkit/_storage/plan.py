@@ -118,7 +118,7 @@ def replacement(path: str, pieces: Sequence[Piece], size: int | None, output: st
 
 def mapped_sources(inputs: Collection[str]) -> list[Origin]:
     """What a save may read. That is any mapped file, since a lazy tensor does not tell."""
-    mapped = (origin for origin in Origin.in_use() if origin.mapped)
+    mapped = (origin for origin in Origin.in_use() if origin.mapping)
     # One that is spoilt already and is no input belongs to some other model.
     return [origin for origin in mapped if origin.path in inputs or not origin.was_rewritten()]
 
@@ -128,7 +128,7 @@ def sources_of(tensor: TensorProto) -> list[Origin]:
     if is_deferred(tensor, "raw_data"):
         return mapped_sources(())
     found = filter(None, (origin_of(tensor), origin_of(view_bytes(tensor, "raw_data"))))
-    return [origin for origin, _ in found if origin.mapped]
+    return [origin for origin, _ in found if origin.mapping]
 
 
 def is_worth_a_sweep(files: Sequence[Replacement]) -> bool:

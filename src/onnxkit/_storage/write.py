@@ -15,7 +15,7 @@ from onnxkit._proto import TensorProto
 from onnxkit._storage import system
 from onnxkit._storage.files import is_path
 from onnxkit._storage.plan import BACKUP_SUFFIX, Addition, Piece, Plan, Replacement, Stream
-from onnxkit._wire import release_pages
+from onnxkit._wire import Encoding, release_pages
 
 # Writes that end on these boundaries of the file fill whole blocks of the page cache, and stay within
 # the processor's cache. With preallocation, that is three times as fast as one large write, and faster
@@ -30,14 +30,14 @@ def write(plan: Plan) -> None:
     try:
         with _watching_sources(plan):
             for file in files:
-                _write_draft(file, durable=plan.durable)
+                _write_draft(plan, file)
         if files:
             _switch(plan, files, temporary)
     finally:
         _remove(temporary)
     if isinstance(plan.output, Stream):
         with _watching_sources(plan):
-            _write_stream(plan.output)
+            _write_stream(plan, plan.output)
     elif isinstance(plan.output, Addition):
         _write_addition(plan, plan.output)
     _remove(plan.stale)
@@ -46,22 +46,22 @@ def write(plan: Plan) -> None:
             origin.data_files[location] = stamp
 
 
-def _write_draft(file: Replacement, *, durable: bool) -> None:
+def _write_draft(plan: Plan, file: Replacement) -> None:
     with blaming(file.path, file.draft), system.create(file.draft, like=file.like) as opened:
         system.preallocate(opened, file.size or 0)
-        _write_pieces(opened, file.pieces, seekable=True)
+        _write_pieces(plan, opened, file.pieces, seekable=True)
         if file.size and opened.seek(0, os.SEEK_END) < file.size:
             opened.truncate(file.size)  # The last piece may be an empty one, after some padding.
-        if durable:
+        if plan.durable:
             system.sync(opened)
 
 
-def _write_stream(stream: Stream) -> None:
+def _write_stream(plan: Plan, stream: Stream) -> None:
     if not is_path(stream.target):
-        _write_pieces(cast("IO[bytes]", stream.target), stream.pieces, seekable=False)
+        _write_pieces(plan, cast("IO[bytes]", stream.target), stream.pieces, seekable=False)
         return
     with blaming(os.fsdecode(stream.target)), open(stream.target, "wb", buffering=0) as opened:
-        _write_pieces(opened, stream.pieces, seekable=False)
+        _write_pieces(plan, opened, stream.pieces, seekable=False)
 
 
 def _write_addition(plan: Plan, addition: Addition) -> None:
@@ -69,33 +69,38 @@ def _write_addition(plan: Plan, addition: Addition) -> None:
         try:
             with _watching_sources(plan):
                 opened.truncate(addition.piece.offset)
-                _write_pieces(opened, [addition.piece], seekable=False)
+                _write_pieces(plan, opened, [addition.piece], seekable=False)
         except BaseException:
             opened.truncate(addition.old_size)
             raise
 
 
-def _write_pieces(file: IO[bytes], pieces: Iterable[Piece], *, seekable: bool) -> None:
-    for offset, content in pieces:
+def _write_pieces(plan: Plan, file: IO[bytes], pieces: Iterable[Piece], *, seekable: bool) -> None:
+    since_release = 0
+    for position, content in pieces:
         if seekable:
-            file.seek(offset)
-        if isinstance(content, TensorProto):
-            from onnxkit._tensors import byte_chunks
-
-            write_chunks(file, byte_chunks(content), offset)
-        elif callable(content):
+            file.seek(position)
+        if callable(content):
             with open(file.fileno(), "wb", closefd=False) as buffered:
                 content(buffered)
-        else:
-            write_chunks(file, [content] if isinstance(content, memoryview) else content, offset)
+            continue
+        for chunk in _chunks_of(content):
+            _write_chunk(file, chunk, position)
+            position += len(chunk)
+            since_release += len(chunk)
+            del chunk  # A computed tensor must go before the next is computed.
+            if since_release >= _RESIDENT:  # Computing may have read any part of any source.
+                since_release = 0
+                for source in plan.sources:
+                    release_pages(source.mapping or b"")
 
 
-def write_chunks(file: IO[bytes], chunks: Iterable[memoryview], position: int = 0) -> None:
-    """Write the chunks one after another, to a file that stands at `position`."""
-    for chunk in chunks:
-        _write_chunk(file, chunk, position)
-        position += len(chunk)
-        del chunk  # A computed tensor must go before the next is computed.
+def _chunks_of(content: Encoding | memoryview | TensorProto) -> Iterable[memoryview]:
+    if isinstance(content, TensorProto):
+        from onnxkit._tensors import byte_chunks
+
+        return byte_chunks(content)
+    return [content] if isinstance(content, memoryview) else content
 
 
 def _write_chunk(file: IO[bytes], chunk: memoryview, position: int) -> None:
