@@ -235,6 +235,31 @@ def test_a_graph_is_saved_beside_a_copy_of_its_data_but_not_beside_other_data(tm
     assert held(onnxkit.load(tmp_path / "copy" / name)) == as_bytes(weights())
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_graph_may_be_given_new_data_under_the_old_name(tmp_path, by_hand):
+    model = onnxkit.load(saved(tmp_path / "m.onnx", weights(sizes=[300]), location="data"), None, False)
+    (out := tmp_path / "out").mkdir()
+    tensor, new = model.graph.initializer[0], weights(1, [300])
+    if by_hand:
+        (out / "data").write_bytes(bytes(64) + new["w0"].tobytes())
+        tensor.external_data[1].value = "64"
+    else:
+        tensor.raw_data = new["w0"].tobytes()
+        external_data_helper.save_external_data(tensor, out)
+        tensor.ClearField("raw_data")
+    onnxkit.save(model, out / "m.onnx")
+    assert stored(out / "m.onnx") == as_bytes(new)
+
+
+def test_lost_data_is_mended_beside_the_model_and_not_through_a_link(tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    (folder / "up").symlink_to(tmp_path)
+    path = pointing_into(folder / "m.onnx", "up/lost", arrays := weights(sizes=[300]), [0])
+    import_weights(path, arrays)
+    assert listing(tmp_path) == ["models", "models.npz"]
+    assert stored(path) == as_bytes(arrays)
+
+
 def test_a_graph_notices_that_its_data_was_replaced_but_not_that_it_was_added_to(tmp_path):
     path = saved(tmp_path / "m.onnx", location="data")
     model = onnxkit.load(path, load_external_data=False)

@@ -73,6 +73,8 @@ class Origin:
         self.mapping: memoryview | None = None
         self.data_files: dict[str, system.Stamp] = {}
         """For a model that was loaded without its data, the file that each location led to."""
+        self.references: set[tuple[tuple[Any, ...], ...]] = set()
+        """And the `external_data` entries of each of its tensors."""
         self._all.add(weakref.ref(self, self._all.discard))
 
     @classmethod

@@ -5,17 +5,15 @@ the model takes the layout of the files that it was read from.
 """
 
 import copy
-import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, TensorProto
 from onnxkit._storage import ownership, references, system
-from onnxkit._storage.external import DataFolder, Extent, extents_by_entry, load_tensors, require_data
+from onnxkit._storage.external import DataFolder, Extent, load_tensors, require_data
 from onnxkit._storage.files import (
     BINARY,
     Origin,
@@ -27,26 +25,27 @@ from onnxkit._storage.files import (
     link_chain,
     name_of,
     path_behind,
-    read_file,
     warn,
 )
 from onnxkit._storage.ownership import MAX_PADDING, Site
 from onnxkit._storage.placing import (
+    DataFile,
     Homes,
     Shard,
     Span,
     Weight,
+    compute_once,
     joined,
     large_tensors,
+    pieces_of,
     place,
-    same_bytes,
     shards_as_in,
     shards_by_size,
+    spans_of,
 )
 from onnxkit._storage.plan import (
     DRAFT_MARK,
     Addition,
-    Content,
     Piece,
     Plan,
     Replacement,
@@ -59,10 +58,10 @@ from onnxkit._storage.plan import (
     replacement,
     sources_of,
 )
-from onnxkit._storage.references import SIZE_THRESHOLD, Fault, Reference, external_tensors, holds_data
-from onnxkit._tensors import is_lazy, raw_size
-from onnxkit._wire import Encoding, defer_bytes, find_all, view_bytes
-from onnxkit._wording import counted, human_size, printable
+from onnxkit._storage.references import Fault, Reference, external_tensors, holds_data
+from onnxkit._storage.unloaded import check_unloaded
+from onnxkit._wire import Encoding
+from onnxkit._wording import human_size
 from onnxkit.errors import ConvertError, EncodeError, ExternalDataError
 
 _REFERENCE_SIZE = 512  # The most that a tensor's entries take in the model's file.
@@ -190,21 +189,6 @@ def _is_too_large(model: ModelProto, leaving: Iterable[TensorProto], path: str) 
     return True
 
 
-class _DataFile(NamedTuple):
-    """A file to write: the weights at their offsets, and the spans that it keeps of the old file."""
-
-    location: str
-    path: str
-    weights: Sequence[Weight]
-    offsets: Sequence[int]
-    kept: Sequence[Span]
-
-    def point_tensors_at(self, location: str) -> None:
-        for weight, offset in zip(self.weights, self.offsets, strict=True):
-            references.drop_data(weight.tensor)
-            references.set_reference(weight.tensor, Reference(location, offset, weight.size))
-
-
 class _Layout:
     """Decides the data files of a model that is its own to change."""
 
@@ -212,7 +196,7 @@ class _Layout:
         if site.folder.model_path:  # A missing folder is no fault of a tensor's.
             os.stat(os.path.dirname(site.folder.model_path) or ".")
         self._model, self._site, self._folder, self._origin = model, site, site.folder, origin
-        self._files: list[_DataFile] = []
+        self._files: list[DataFile] = []
         self._heirs: list[tuple[Origin, str]] = []
         self._unloaded: dict[str, list[Extent]] = {}
         self._used: set[str] = set()
@@ -224,9 +208,9 @@ class _Layout:
         unloaded: list[TensorProto] = []
         for tensor in external_tensors(self._model):
             (loaded if holds_data(tensor) else unloaded).append(tensor)
-        loaded += self._check_unloaded(unloaded)
+        self._unloaded, carried = check_unloaded(unloaded, self._folder, self._origin)
         marked: dict[str, _Marks] = {}
-        for tensor in loaded:
+        for tensor in loaded + carried:
             try:
                 reference = references.read_reference(tensor)
             except Fault as fault:
@@ -240,12 +224,17 @@ class _Layout:
             try:
                 if not path:
                     self._fill_unnamed(marks)
-                elif len(marks) == 1 and _is_named_after(location, tensor) and not self._site.is_spare(path):
+                elif len(marks) == 1 and _is_named_after(location, tensor) and self._is_taken(path, marks):
                     self._fill_named(self._spare_name(references.file_names(tensor)), marks)
                 else:
                     self._fill_named(location, marks)
             except Fault as fault:
                 raise fault.about(tensor, self._folder.model_path) from None
+
+    def _is_taken(self, path: str, marks: _Marks) -> bool:
+        if self._site.is_spare(path):
+            return False
+        return not self._is_unchanged(path, self._weigh(marks, {path: self._site.old.get(path, [])}))
 
     def _fill_unnamed(self, marks: _Marks) -> None:
         """Use the file, named after the model, that has just these weights, or else a spare name."""
@@ -290,71 +279,12 @@ class _Layout:
         path = self._folder.entry(location)
         unloaded = self._unloaded.get(path, [])
         require_data((extent.tensor for extent in unloaded), self._folder)
-        self._add_file(location, weights, _spans(unloaded + borrowed))
+        self._add_file(location, weights, spans_of(unloaded + borrowed))
         self._bequeath(path, [self._origin] if self._origin else [])
 
     def _weigh(self, marks: _Marks, known: dict[str, list[Extent]]) -> list[Weight]:
         homes = Homes([(self._folder, known)])
         return [homes.weigh(tensor, reference.offset) for tensor, reference in marks]
-
-    def _check_unloaded(self, tensors: list[TensorProto]) -> list[TensorProto]:
-        """Make sure that tensors whose data was never loaded will find that data, or none.
-
-        Returns those that had to be loaded and marked for that.
-        """
-        folder, missing, carried = self._folder, [], []
-        for path, extents in extents_by_entry(tensors, folder).items():
-            if not extents:
-                continue
-            tensor, location, *_ = extents[0]
-            if folder.is_model(path):
-                raise Fault.in_file(location, "the save would overwrite.").about(tensor, folder.model_path)
-            if not os.path.exists(path):
-                missing.append(path)
-            elif not self._has_own_weights(path, extents):
-                fault = Fault.in_file(
-                    location,
-                    f"in {folder.root} is not the file that the model was loaded with. "
-                    "Load the model again, with load_external_data=True, and then save it.",
-                )
-                raise fault.about(tensor, folder.model_path)
-            elif folder.model_path and os.path.islink(path) and self._carry_over(extents):
-                carried += [extent.tensor for extent in extents]
-                continue
-            self._unloaded[path] = extents
-        if missing and folder.model_path:
-            others = f" and {counted(len(missing) - 1, 'other file')}" if missing[1:] else ""
-            warn(
-                f"{folder.model_path} needs {printable(missing[0])}{others}, which it was saved without. "
-                "Copy the data there, or load the model with load_external_data=True before you save it."
-            )
-        return carried
-
-    def _has_own_weights(self, path: str, extents: list[Extent]) -> bool:
-        """Whether a file is the one that the model was loaded with, or a copy, as far as can be known."""
-        location = extents[0].location
-        if not (self._origin and (meant := self._origin.data_files.get(location))):
-            return True
-        original = os.path.join(self._origin.folder, location)
-        here, there = system.stamp_of(path), system.stamp_of(original)
-        if here is None or here.identity == meant.identity or there is None:
-            return True
-        if there.identity != meant.identity:
-            return False
-        found, wanted = read_file(path, mapped=True), read_file(original, mapped=True)
-        return all(same_bytes(found[start:end], wanted[start:end]) for start, end in _spans(extents))
-
-    def _carry_over(self, extents: list[Extent]) -> bool:
-        """Mark tensors that are behind a cache's link, which only a model that is a link too may follow."""
-        tensors = [extent.tensor for extent in extents]
-        for folder in (self._folder, *([DataFolder.at_load(self._origin)] if self._origin else [])):
-            with suppress(ExternalDataError):
-                load_tensors(tensors, folder, mapped=True)
-                location = references.new_placeholder()
-                for tensor in tensors:
-                    references.set_reference(tensor, Reference(location))
-                return True
-        return False
 
     def _bequeath(self, path: str, origins: Iterable[Origin]) -> None:
         """Let models that were loaded with the file at `path` take its replacement for the same."""
@@ -377,7 +307,8 @@ class _Layout:
                 if self._is_unchanged(path, weights):
                     self._leave_in_place(location, weights)
                     continue
-                if DRAFT_MARK not in location and site.is_spare(path):
+                is_beside = os.path.dirname(path) == self._folder.root
+                if is_beside and DRAFT_MARK not in location and site.is_spare(path):
                     self._add_file(location, weights)
                     continue
                 staying = [weight for weight in weights if weight.is_in(path) and self._serves(path)]
@@ -399,9 +330,9 @@ class _Layout:
         """Whether the new model needs just what the old one has in a file."""
         if not (self._serves(path) and all(weight.is_in(path) for weight in weights)):
             return False
-        unloaded = _spans(self._unloaded.get(path, []))
+        unloaded = spans_of(self._unloaded.get(path, []))
         needed = joined([*(weight.home.span for weight in weights if weight.home), *unloaded])
-        return needed == _spans(self._site.old.get(path, []))
+        return needed == spans_of(self._site.old.get(path, []))
 
     def _serves(self, path: str) -> bool:
         """Whether the new model can go on using a file. It will be no link, so it may follow none."""
@@ -431,7 +362,7 @@ class _Layout:
     def _add_file(self, location: str, weights: Sequence[Weight], kept: Sequence[Span] = ()) -> None:
         path = self._folder.entry(location)
         self._used.add(path)
-        self._files.append(_DataFile(location, path, weights, place(weights, path, kept), kept))
+        self._files.append(DataFile(location, path, weights, place(weights, path, kept), kept))
 
     def plan(self, target: PathOrFile | None, format: str, inline: bool, *, sweep: bool = False) -> Plan:
         """Turn the decisions into files, and point the tensors at them."""
@@ -439,8 +370,8 @@ class _Layout:
         replaces_data = any(os.path.lexists(file.path) for file in files)
         name = self._folder.model_path or (files[0].path if files else "")
         needs_bridge = replaces_data and is_path(target) and os.path.exists(name)
-        requests = _compute_once(model, files, encoded_twice=needs_bridge)
-        data = [replacement(file.path, *_pieces(file, requests), name) for file in files]
+        requests = compute_once(model, files, encoded_twice=needs_bridge)
+        data = [replacement(file.path, *pieces_of(file, requests), name) for file in files]
 
         def encoded(locations: Iterable[str]) -> tuple[list[Piece], int]:
             for file, location in zip(files, locations, strict=True):
@@ -467,53 +398,8 @@ class _Layout:
         )
 
 
-def _spans(extents: Iterable[Extent]) -> list[Span]:
-    return joined((extent.start, extent.end) for extent in extents)
-
-
 def _is_named_after(location: str, tensor: TensorProto) -> bool:
     return re.fullmatch(r"(_[0-9]+)?", location.removeprefix(references.file_stem(tensor))) is not None
-
-
-def _pieces(file: _DataFile, requests: dict[int, list[Content]]) -> tuple[list[Piece], int]:
-    """The contents of a data file, in the order of the model, and its size."""
-    old = read_file(file.path, mapped=True) if file.kept else memoryview(b"")
-    pieces = [Piece(start, old[start:end]) for start, end in file.kept]
-    written: set[Span] = set()
-    for (tensor, size, *_), offset in zip(file.weights, file.offsets, strict=True):
-        if (offset, offset + size) not in written:
-            written.add((offset, offset + size))
-            is_at_hand = raw_size(tensor) and not is_lazy(tensor)
-            pieces.append(Piece(offset, view_bytes(tensor, "raw_data") if is_at_hand else copy.copy(tensor)))
-        pieces += (Piece(offset, request) for request in requests.get(id(tensor), []))
-    return pieces, max(end for _, end in (*written, *file.kept))
-
-
-def _compute_once(
-    model: ModelProto, files: list[_DataFile], *, encoded_twice: bool
-) -> dict[int, list[Content]]:
-    """Have the lazy tensors that stay inline keep their values, where they would be computed again.
-
-    Scales come from the same computation as their weight, so they must be asked for next to it.
-    Returns those requests, by the tensor that they follow.
-    """
-    leaving = {id(weight.tensor) for file in files for weight in file.weights}
-    lazy = [tensor for tensor in find_all(model, TensorProto) if is_lazy(tensor)] if files else []
-    requests: dict[int, list[Content]] = {}
-    latest = next((id(tensor) for tensor in lazy if id(tensor) in leaving), 0)
-    for tensor in lazy:
-        if id(tensor) in leaving:
-            latest = id(tensor)
-        elif encoded_twice or raw_size(tensor) < SIZE_THRESHOLD:
-            requests.setdefault(latest, []).append(_keep_values(tensor))
-    return requests
-
-
-def _keep_values(tensor: TensorProto) -> Content:
-    """Make a lazy tensor compute only once. Returns a content that does so, and writes nothing."""
-    compute = functools.cache(functools.partial(view_bytes, copy.copy(tensor), "raw_data"))
-    defer_bytes(tensor, "raw_data", raw_size(tensor), compute)
-    return lambda _: compute()
 
 
 def _encode(model: ModelProto, target: PathOrFile, format: str, inline: bool) -> Encoding:

@@ -118,12 +118,9 @@ def _note_data_files(model: ModelProto) -> None:
     if not (found := origin_of(model)):
         return
     origin: Origin = found[0]
-    locations = {
-        os.fsdecode(value)
-        for tensor in find_all(model, TensorProto, "data_location")
-        for key, value in rows(tensor.external_data, "key", "value")
-        if key == "location"
-    }
+    tensors = find_all(model, TensorProto, "data_location")
+    origin.references = {tuple(rows(tensor.external_data, "key", "value")) for tensor in tensors}
+    locations = {os.fsdecode(dict(entries).get("location", "")) for entries in origin.references}
     for location in locations:
         path = os.path.normpath(os.path.join(origin.folder, location))
         if system.is_inside(path, origin.folder) and (stamp := system.stamp_of(path)):

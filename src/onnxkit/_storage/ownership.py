@@ -67,6 +67,11 @@ def note_awaiting_a_model(paths: Iterable[str]) -> None:
     _awaiting_a_model.update((path, stamp.identity) for path in paths if (stamp := system.stamp_of(path)))
 
 
+def is_awaiting_a_model(path: str) -> bool:
+    stamp = system.stamp_of(path)
+    return stamp is not None and (path, stamp.identity) in _awaiting_a_model
+
+
 class Site:
     """The folder that a model is being saved to. Paths are directory entries in it."""
 
@@ -118,8 +123,7 @@ class Site:
 
     def may_add_to(self, path: str) -> bool:
         """Whether a file is known to be plain data, whose users lose nothing if it grows."""
-        stamp = system.stamp_of(path)
-        if stamp is None or not stamp.size or (path, stamp.identity) in _awaiting_a_model:
+        if not os.path.exists(path) or not os.path.getsize(path) or is_awaiting_a_model(path):
             return True
         users = self.borrowed(path)
         return bool(users) and not _is_something_else(path, users)

@@ -1,5 +1,6 @@
 """Where each tensor is on disk already, which tensors share a new data file, and at which offsets."""
 
+import copy
 import functools
 import os
 from collections import deque
@@ -12,16 +13,20 @@ from onnxkit._storage import system
 from onnxkit._storage.external import DataFolder, Extent
 from onnxkit._storage.files import read_file, warn
 from onnxkit._storage.ownership import MAX_PADDING
+from onnxkit._storage.plan import Content, Piece
 from onnxkit._storage.references import (
     SIZE_THRESHOLD,
     Fault,
+    Reference,
+    drop_data,
     is_external,
     movable_tensors,
     read_reference,
+    set_reference,
     stored_size,
 )
 from onnxkit._tensors import is_lazy, raw_size
-from onnxkit._wire import find_all, origin_of, release_pages, view_bytes
+from onnxkit._wire import defer_bytes, find_all, origin_of, release_pages, view_bytes
 from onnxkit._wording import counted, human_size, quoted
 
 _PAGE = 4096
@@ -263,3 +268,63 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         elif start < end:
             result.append((start, end))
     return result
+
+
+def spans_of(extents: Iterable[Extent]) -> list[Span]:
+    return joined((extent.start, extent.end) for extent in extents)
+
+
+class DataFile(NamedTuple):
+    """A file to write: the weights at their offsets, and the spans that it keeps of the old file."""
+
+    location: str
+    path: str
+    weights: Sequence[Weight]
+    offsets: Sequence[int]
+    kept: Sequence[Span]
+
+    def point_tensors_at(self, location: str) -> None:
+        for weight, offset in zip(self.weights, self.offsets, strict=True):
+            drop_data(weight.tensor)
+            set_reference(weight.tensor, Reference(location, offset, weight.size))
+
+
+def pieces_of(file: DataFile, requests: dict[int, list[Content]]) -> tuple[list[Piece], int]:
+    """The contents of a data file, in the order of the model, and its size."""
+    old = read_file(file.path, mapped=True) if file.kept else memoryview(b"")
+    pieces = [Piece(start, old[start:end]) for start, end in file.kept]
+    written: set[Span] = set()
+    for (tensor, size, *_), offset in zip(file.weights, file.offsets, strict=True):
+        if (offset, offset + size) not in written:
+            written.add((offset, offset + size))
+            is_at_hand = raw_size(tensor) and not is_lazy(tensor)
+            pieces.append(Piece(offset, view_bytes(tensor, "raw_data") if is_at_hand else copy.copy(tensor)))
+        pieces += (Piece(offset, request) for request in requests.get(id(tensor), []))
+    return pieces, max(end for _, end in (*written, *file.kept))
+
+
+def compute_once(
+    model: ModelProto, files: list[DataFile], *, encoded_twice: bool
+) -> dict[int, list[Content]]:
+    """Have the lazy tensors that stay inline keep their values, where they would be computed again.
+
+    Scales come from the same computation as their weight, so they must be asked for next to it.
+    Returns those requests, by the tensor that they follow.
+    """
+    leaving = {id(weight.tensor) for file in files for weight in file.weights}
+    lazy = [tensor for tensor in find_all(model, TensorProto) if is_lazy(tensor)] if files else []
+    requests: dict[int, list[Content]] = {}
+    latest = next((id(tensor) for tensor in lazy if id(tensor) in leaving), 0)
+    for tensor in lazy:
+        if id(tensor) in leaving:
+            latest = id(tensor)
+        elif encoded_twice or raw_size(tensor) < SIZE_THRESHOLD:
+            requests.setdefault(latest, []).append(_keep_values(tensor))
+    return requests
+
+
+def _keep_values(tensor: TensorProto) -> Content:
+    """Make a lazy tensor compute only once. Returns a content that does so, and writes nothing."""
+    compute = functools.cache(functools.partial(view_bytes, copy.copy(tensor), "raw_data"))
+    defer_bytes(tensor, "raw_data", raw_size(tensor), compute)
+    return lambda _: compute()
