@@ -66,7 +66,7 @@ class Tensor:
 
         def compute() -> Array:
             with np.errstate(all="ignore"):
-                result = np.asarray(function(*(source.array for source in sources)))
+                result = _in_rows(np.asarray(function(*(source.array for source in sources))))
             for source in sources:
                 source._release()
             return result
@@ -138,7 +138,7 @@ class Tensor:
         if sorted(axes) != list(range(self.rank)):
             raise ValueError(f"{list(axes)} is no order of the axes of {self}.")
         shape = [self.shape[axis] for axis in axes]
-        return self.computed(self.dtype, shape, lambda array: _transposed(array, axes), self)
+        return self.computed(self.dtype, shape, lambda array: array.transpose(axes), self)
 
     def reshape(self, shape: Iterable[int]) -> Tensor:
         """With the same elements in another shape. No data is read."""
@@ -163,11 +163,11 @@ class Tensor:
             release_pages(view_bytes(self._proto, "raw_data"))
 
 
-def _transposed(array: Array, axes: tuple[int, ...]) -> Array:
-    view = array.transpose(axes)
-    if axes != (1, 0) or array.size <= SMALL:
-        return view
-    result = np.empty(view.shape, array.dtype)
-    for start in range(0, len(array), _TILE):
-        result[:, start : start + _TILE] = view[:, start : start + _TILE]
+def _in_rows(array: Array) -> Array:
+    """In row-major order. A view of a mapped weight would read its pages again after they were given back."""
+    if array.flags.c_contiguous or array.ndim != 2 or array.size <= SMALL:
+        return np.asarray(array, order="C")
+    result = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _TILE):
+        result[:, start : start + _TILE] = array[:, start : start + _TILE]
     return result
