@@ -294,6 +294,22 @@ def onnx_ir_read_weights(ir, path, out):
         value.const_value.numpy().max()
 
 
+# These are timed as a whole, from the start of Python to its end. Each is what follows `python`.
+
+OPTIMIZE = """import onnxruntime, sys
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+options.optimized_model_filepath = sys.argv[2]
+options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "out.data")
+onnxruntime.InferenceSession(sys.argv[1], options)"""
+
+PROCESSES = {
+    ("onnxkit", "simplify"): ["-m", "onnxkit", "simplify", "{path}", "-o", "{out}"],
+    ("onnxslim", "simplify"): ["-m", "onnxslim", "{path}", "{out}"],
+    ("onnxruntime", "simplify"): ["-c", OPTIMIZE, "{path}", "{out}"],
+}
+
+
 def main(package, name, path, out):
     start = time.perf_counter()
     module = importlib.import_module(package)

@@ -67,6 +67,12 @@ ROWS = [
     Row("from_scratch", "piper", 10),
     Row("fold_weights", "export", mib=150, seconds=15),
     Row("fold_weights", "export4", mib=150, seconds=60),
+    Row("simplify", "minilm", 5, rival=("onnxslim", "simplify", "minilm")),
+    Row("simplify", "piper", 5, rival=("onnxslim", "simplify", "piper")),
+    Row("simplify", "export", 1, 200, ("onnxruntime", "simplify", "export")),
+    Row("simplify", "export4", mib=200, seconds=60),
+    Row("simplify", "nodes", seconds=15),
+    Row("simplify", "nodes10", 1 / 12, rival=("onnxkit", "simplify", "nodes")),
     Row("index", "nodes", 1),
     Row("index_mapped", "nodes", 1),
     *(Row(job, "nodes", 1) for job in ("splice", "remove", "deepcopy", "equal", "read_field")),
@@ -96,13 +102,19 @@ class Bench:
     def run(self, package: str, job: str, path: str, watch: bool = False) -> float:
         """The seconds of one run or, with `watch`, its peak of private memory in MiB."""
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            command = [sys.executable, jobs.__file__, package, job, path, f"{scratch}/out.onnx"]
-            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            out, whole = f"{scratch}/out.onnx", jobs.PROCESSES.get((package, job))
+            arguments = [{"{path}": path, "{out}": out}.get(word, word) for word in whole or ()]
+            command = [sys.executable, *(arguments or [jobs.__file__, package, job, path, out])]
+            start = time.perf_counter()
+            with subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            ) as process:
                 peak = peak_mib(process) if watch else 0
-                output = process.communicate()[0]
+                output, errors = process.communicate()
+            seconds = time.perf_counter() - start
         if process.returncode:
-            sys.exit(f"{job} failed on {package}")
-        return peak if watch else float(output)
+            sys.exit(f"{job} failed on {package}:\n{errors}")
+        return peak if watch else seconds if whole else float(output)
 
     def best_seconds(self, sides: list[tuple[str, str, str]]) -> list[float]:
         """Each side runs several times in a row, so that all but its first find files and memory warm."""
@@ -119,7 +131,11 @@ class Bench:
         mib = 0 if self.quick else self.run("onnxkit", row.job, self.path(row.model), watch=True)
         ratio = theirs[0] / ours if theirs else None
         met = (ratio >= row.ratio if ratio else ours <= row.seconds) and mib <= (row.mib or mib)
-        against = f" ({rival[1] if rival[0] != 'onnx' else rival[2]})" if row.rival else ""
+        against = (
+            f" ({rival[0] if rival[0] != 'onnx' and rival[2] == row.model else rival[2]})"
+            if row.rival
+            else ""
+        )
         target = f"{row.ratio:.3g}×" if row.ratio else f"{row.seconds} s"
         cells = [row.job, row.model, milliseconds(ours), milliseconds(*theirs) + against]
         cells += [self.onnx_ir(row), f"{ratio:,.1f}×" if ratio else "", f"{mib:,.0f}" if mib else ""]

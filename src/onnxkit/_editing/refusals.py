@@ -1,6 +1,6 @@
 """The checks and phrases that the refusals of several edits share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from onnxkit._graph import defined_names, scopes
 from onnxkit._proto import ModelProto
@@ -15,7 +15,7 @@ def not_among(owner: str, noun: str, name: str, candidates: Iterable[str]) -> Ed
     return EditError(f"{owner} has no {noun} {quoted(name)}.{hint}")
 
 
-def distinct(names: Sequence[str]) -> list[str]:
+def distinct(names: Iterable[str]) -> list[str]:
     """A list of names without repeats. A lone string would otherwise be taken for its letters."""
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeAlias
 
@@ -49,6 +51,19 @@ def rule(*patterns: Pattern) -> Callable[[Callable[..., Replacement]], Rule]:
     return lambda function: Rule(function, patterns)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would go through all the nodes again and again, and find next to nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def apply(block: Block, rules: Sequence[Rule], roots: Iterable[Workspace] | None = None) -> Counter[str]:
     """Run the rules on all nodes in and below `roots`, and count what each did."""
     worklist = _Worklist(block, rules)

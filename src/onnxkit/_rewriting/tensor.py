@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from onnxkit._graph import Stored
@@ -116,6 +116,14 @@ class Tensor:
     def is_lazy(self) -> bool:
         """Whether reading it computes it."""
         return self._proto is not None and is_lazy(self._proto)
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """Equal for equal tensors of numbers. It has all the data of a small one, and a little of others."""
+        flat = self.array.reshape(-1)
+        data = flat if flat.size <= SMALL else np.concatenate([flat[:64], flat[flat.size // 2 :][:64]])
+        self._release()
+        return self.dtype, self.shape, data.tobytes()
 
     def to_proto(self, name: str = "") -> TensorProto:
         """A message that shares the data, or the computation."""

@@ -277,7 +277,7 @@ class Workspace(Scope):
     def share_constant(self, tensor: Tensor, wanted_name: str, rank: int = -1) -> str:
         """The name of a constant. A small one is stored once for all the nodes that ask for it."""
         is_small = tensor.size <= _SHARED_ELEMENTS and tensor.dtype != TensorProto.STRING
-        key = (tensor.dtype, tensor.shape, tensor.array.tobytes()) if is_small else None
+        key = tensor.fingerprint if is_small else None
         if key in self._shared and self._tensors.get(self._shared[key][0]) is self._shared[key][1]:
             return self._shared[key][0]
         name = self.block.names.make(wanted_name)

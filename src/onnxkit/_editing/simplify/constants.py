@@ -21,7 +21,7 @@ from onnxkit._rewriting import (
     op,
     rule,
 )
-from onnxkit._tensors import DTYPES, byte_chunks, count_of, np, sample_elements
+from onnxkit._tensors import DTYPES, byte_chunks, count_of, np
 
 # A difference in the last bit becomes one of a whole step.
 _STEPS = frozenset({"Floor", "Ceil", "Round", "Sign", "Cast", "Mod", "Range", "Resize", "ArgMax", "ArgMin"})
@@ -119,25 +119,18 @@ class _Store:
     def __init__(self, block: Block) -> None:
         self.seen: set[tuple[Workspace, str]] = set()
         self._names: Table[tuple[Workspace, str, Tensor]] = Table()
-        self._first: dict[Hashable, tuple[Workspace, str, Tensor] | None] = {}
 
     def find(self, scope: Workspace, name: str, tensor: Tensor) -> str | None:
         """Another name that has the same contents. If there is none, this one is remembered."""
         if tensor.dtype == TensorProto.STRING or (tensor.is_lazy and tensor.size > _LARGEST_LAZY):
             return None
-        key = self._key(tensor)
+        key = tensor.fingerprint
         for owner, other, known in self._names.candidates(scope, key):
             is_there = scope.owner(other) is owner and owner.tensor(other) is not None
             if is_there and (other == name or tensor.size <= SMALL or _have_same_bytes(tensor, known)):
                 return None if other == name else other
         self._names.put(scope, key, (scope, name, tensor))
         return None
-
-    def _key(self, tensor: Tensor) -> Hashable:
-        if tensor.size <= SMALL:
-            return tensor.dtype, tensor.shape, tensor.array.tobytes()
-        # Reading every weight would take longer than all the rest.
-        return tensor.dtype, tensor.shape, hash(sample_elements(tensor.to_proto()).tobytes())
 
 
 def _have_same_bytes(first: Tensor, second: Tensor) -> bool:

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from onnxkit._editing.imports import drop_unused_imports
-from onnxkit._editing.opsets import convert_opset
 from onnxkit._editing.pruning import drop_unused_functions
 from onnxkit._editing.refusals import distinct, not_among, require_meaning
 from onnxkit._editing.simplify import chains, constants, fusions, linear, noops, sizes
 from onnxkit._graph import all_bodies
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._rewriting import Block, EditableNode, Rule, apply, op, rule
+from onnxkit._shapes import Inference
 from onnxkit._wire import rows
 
 
@@ -74,13 +74,17 @@ def simplify(
         skip: The names of rules to leave out.
     """
     require_message(model, ModelProto)
-    skipped = distinct(skip if isinstance(skip, str) else list(skip))
+    skipped = distinct(skip)
     for name in skipped:
         if name not in RULES:
             raise not_among("The simplifier", "rule", name, RULES)
     require_meaning(model)
+    assume = distinct(assume)
+    Inference(model, assume=assume)  # A bad assumption is refused before anything changes.
     operators, size = _operators(model), model.ByteSize()
     if opset is not None:
+        from onnxkit._editing.opsets import convert_opset
+
         convert_opset(model, opset)
     counts: Counter[str] = Counter()
     prunes = "remove-unused" not in skipped
