@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxkit
 from onnxkit import AttributeProto, GraphProto, NodeProto, TensorProto, _wire, helper, numpy_helper
 
 
@@ -59,6 +60,15 @@ def test_weights_are_moved_without_a_copy_and_only_deepcopy_frees_them():
     assert is_shared(copy.copy(graph.initializer[0]))
     assert is_shared(copy.deepcopy(graph).initializer[0])
     assert not is_shared(copy.deepcopy(graph.initializer[0]))
+
+
+def test_the_deep_copy_of_a_weight_lets_its_data_file_go(tmp_path):
+    weights = [numpy_helper.from_array(np.full(5000, index), f"w{index}") for index in range(10)]
+    model = helper.make_model(helper.make_graph([], "g", [], [], weights))
+    onnxkit.save(model, tmp_path / "m.onnx", save_as_external_data=True)
+    loaded = onnxkit.load(tmp_path / "m.onnx").graph.initializer[3]
+    before, after = map(numpy_helper.to_array, (loaded, copy.deepcopy(loaded)))
+    assert (before == after).all() and not np.shares_memory(before, after)
 
 
 @pytest.mark.parametrize("length", [0, 100, 200, 5000])

@@ -15,6 +15,24 @@ cdef inline Message independent_copy(Message source, Py_ssize_t limit=INCIDENTAL
     return copy_message(source, 0) if copy is None else copy
 
 
+cdef Message deep_copy(Message source):
+    """An independent copy of any size, which also lets go of the data file that its own fields are from."""
+    cdef Message copy = independent_copy(source, PY_SSIZE_T_MAX)
+    cdef Cell* cell
+    cdef int i
+    for i in range(copy.info.count if copy.dirty else 0):
+        cell = &copy.cells[i]
+        if cell.value and type(<object>cell.value) is Buffer and is_small_part(<Buffer>cell.value):
+            set_payload(copy, copy.info.fields[i], buffer_of(bytes(<Buffer>cell.value)))
+    return copy
+
+
+cdef inline bint is_small_part(Buffer part) noexcept:
+    if part.mapping is not None or type(part.owner) is not Buffer:
+        return False
+    return part.size <= (<Buffer>part.owner).size // DISPROPORTION
+
+
 cdef Message rewritten(Message source, Py_ssize_t limit):
     """A copy in a new buffer. None if that takes over `limit` bytes, or some that a data file holds."""
     cdef Writer writer

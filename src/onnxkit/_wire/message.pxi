@@ -98,7 +98,7 @@ cdef class Message(Part):
         return copy_message(self, 0)
 
     def __deepcopy__(self, memo=None):
-        return independent_copy(self, PY_SSIZE_T_MAX)
+        return deep_copy(self)
 
     def __richcmp__(self, other, int operator):
         if (operator != Py_EQ and operator != Py_NE) or not isinstance(other, Message):
