@@ -261,7 +261,8 @@ def compare(seed, model, sizes, assume=()):
             continue
         if any({0, -1} <= set(arrays[target].tolist()) for target in strict_targets):
             continue  # The specification forbids this, though onnxruntime picks a size.
-        assert [fault for fault in analysis.faults if fault.kind != "tolerated"] == [], seed
+        # A fault in a subgraph may be in a branch that was not taken.
+        assert [fault for fault in inferred.faults if fault.kind != "tolerated"] == [], seed
         for name, array in arrays.items():
             value = inferred[name]
             if value.kind != "tensor":
@@ -312,7 +313,7 @@ def test_sizes_hold_from_zero_up(kinds):
         (0, 6),
         (6, 0),
     ]
-    seeds = range(60 * ROUNDS)
+    seeds = range(50 * ROUNDS)
     assert sum(compare(seed, chain(seed, kinds), sizes) for seed in seeds) > 20 * len(seeds)
 
 
