@@ -274,8 +274,8 @@ def compare(seed, model, sizes, assume=()):
             claims += zip(value.data or (), array.ravel().tolist(), strict=False)
             for claim, truth in claims:
                 said = substitute(claim, known) if isinstance(claim, Expr) else claim
-                if isinstance(said, int) and abs(said) > FAR:
-                    return checked  # The specification defines no result from here on.
+                if isinstance(claim, Expr) and isinstance(said, int) and abs(said) > 2**53:
+                    return checked  # Sizes that multiply to this fit in no machine, but in an empty tensor.
                 if isinstance(said, int | float):
                     assert said == truth, f"seed {seed}: {name} has {truth}, and not {claim}, at {known}"
                     checked += isinstance(claim, Expr)

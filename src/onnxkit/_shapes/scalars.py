@@ -25,12 +25,11 @@ FOLLOWED = frozenset({*FLOATS, *INTEGERS, TensorProto.BOOL})
 """The element types whose contents are followed."""
 
 _MAX_DIVISOR = 4096
+_EXACT_IN_DOUBLES = 2**53
+_EXACT_UP_TO: dict[int, int] = {TensorProto.FLOAT: 2**24, TensorProto.DOUBLE: _EXACT_IN_DOUBLES}
+"""Each float type holds every whole number up to here."""
 _MOST_ELEMENTS = 2**32
 _LONGEST_SQUARE_SIDE = 2**24
-_EXACT_UP_TO = {TensorProto.FLOAT: 2**24, TensorProto.DOUBLE: 2**53}
-"""Each float type holds every whole number up to here."""
-_EXACT_IN_RUNTIMES = 2**53
-"""Runtimes work out powers and truncated remainders of integers in doubles."""
 
 
 class Ratio(NamedTuple):
@@ -56,8 +55,7 @@ def remainder(node: Node, top: Dim, bottom: Dim, truncated: bool) -> Dim:
         return UNKNOWN
     if not truncated:
         return top % bottom
-    if any(isinstance(operand, int) and abs(operand) > _EXACT_IN_RUNTIMES for operand in (top, bottom)):
-        return UNKNOWN
+    top, bottom = through_double(node, top), through_double(node, bottom)
     return top - _truncated_quotient(node, top, bottom) * bottom
 
 
@@ -96,8 +94,12 @@ def choose(node: Node, flag: Dim, yes: Any, no: Any) -> Any:
 def _power(node: Node, base: Dim, exponent: Dim) -> Dim:
     if not (isinstance(exponent, int) and 0 <= exponent < 64):
         return UNKNOWN
-    power = product([base] * exponent)
-    return power if _lies_within(node, power, -_EXACT_IN_RUNTIMES, _EXACT_IN_RUNTIMES) else UNKNOWN
+    return through_double(node, product([base] * exponent))
+
+
+def through_double(node: Node, dim: Dim) -> Dim:
+    """Runtimes work out the powers, reductions and truncated remainders of integers in doubles."""
+    return dim if _lies_within(node, dim, -_EXACT_IN_DOUBLES, _EXACT_IN_DOUBLES) else UNKNOWN
 
 
 _ON_WHOLE_NUMBERS: Mapping[str, Callable[[Node, Dim, Dim], Dim]] = {
@@ -257,7 +259,7 @@ def _stored_float(node: Node, element: Any, dtype: int) -> Any:
         return element if _lies_within(node, element, -limit, limit) else UNKNOWN
     if dtype == TensorProto.DOUBLE:
         return float(element)
-    if isinstance(element, int) and abs(element) > _EXACT_IN_RUNTIMES:
+    if isinstance(element, int) and abs(element) > _EXACT_IN_DOUBLES:
         return UNKNOWN  # By way of a double it would be rounded twice.
     try:
         return struct.unpack("<f", struct.pack("<f", element))[0]

@@ -52,6 +52,7 @@ def matmul(a: Value, b: Value) -> Shape:
 
 @rule("MatMul")
 def matmul_with_facts(a: Value, b: Value, *, node: Node) -> Shape:
+    """onnxruntime holds this product to its shapes even when it is empty, so they are facts."""
     shape = matmul(a, b)
     node.needs_equal(a.shape[-1], b.shape[-2:][0])
     node.broadcast(a.shape[:-2], b.shape[:-2])

@@ -45,7 +45,8 @@ def reduction(
     result = Value(dims=_reduced(x.shape, reduced, keepdims))
     if not (x.data and result.size == 1 and node.op_type in _STEPS and x.dtype in scalars.INTEGERS):
         return result
-    return result._replace(data=(reduce(scalars.operation(node, _STEPS[node.op_type], x.dtype), x.data),))
+    element = reduce(scalars.operation(node, _STEPS[node.op_type], x.dtype), x.data)
+    return result._replace(data=(scalars.through_double(node, element),))
 
 
 @rule("ArgMax", "ArgMin")

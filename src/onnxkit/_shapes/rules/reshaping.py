@@ -46,41 +46,15 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
     shape_of_rank(shape, 1, "a shape")
     wanted = shape.elements
     _check_target(x, wanted, allowzero)
-    rest = wanted.index(-1) if -1 in wanted else None
+    has_rest = -1 in wanted
     target = [
-        UNKNOWN if axis == rest else _target_size(node, x, axis, entry, allowzero, may_be_rest=rest is None)
+        UNKNOWN if entry == -1 else _target_size(node, x, axis, entry, allowzero, may_be_rest=not has_rest)
         for axis, entry in enumerate(wanted)
     ]
-    if rest is not None:
-        for axis, entry in enumerate(wanted):
-            if isinstance(entry, Expr):
-                target[axis] = node.or_new_symbol(target[axis])
-            # Beside a 0, any size would do for the -1. With allowzero onnxruntime picks one, and runs on.
-            if axis != rest and not allowzero:
-                node.needs_at_most(1, target[axis])
-        size = _rest(x, wanted, target, rest)
-        target[rest] = node.or_new_symbol(size) if UNKNOWN in wanted else size
-        return _reshaped(x, tuple(target))
-
-    # A size that is not plainly the one asked for follows from the others, unless they may be 0.
-    doubtful = [
-        axis
-        for axis, entry in enumerate(wanted)
-        if entry != 0 and (entry is UNKNOWN or target[axis] != entry)
-    ]
-    if len(doubtful) == 1 and all(
-        node.at_most(1, size) for axis, size in enumerate(target) if axis not in doubtful
-    ):
-        size = _remaining_size(x, wanted, target, *doubtful)
-        target[doubtful[0]] = target[doubtful[0]] if size is UNKNOWN else size
-    for axis in doubtful:
-        target[axis] = node.or_new_symbol(target[axis])
-    if x.dims is not None:
-        before, after = x.size, product(target)
-        if isinstance(before, int) and isinstance(after, int) and before != after:
-            raise _misfit(x, wanted)
-        if len(doubtful) <= 1:
-            node.needs_equal(before, after)
+    if has_rest:
+        _fill_rest(node, x, wanted, target, allowzero)
+    else:
+        _fit_to_count(node, x, wanted, target)
     return _reshaped(x, tuple(target))
 
 
@@ -103,7 +77,9 @@ def _misfit(x: Value, wanted: Shape, cause: str = "") -> InferenceError:
 def _target_size(node: Node, x: Value, axis: int, entry: Dim, allowzero: int, *, may_be_rest: bool) -> Dim:
     """The size that an entry of the target asks for. One that is computed may come to 0 or -1 too."""
     if isinstance(entry, int):
-        return entry if entry or allowzero else UNKNOWN if x.dims is None else x.dims[axis]
+        if entry or allowzero:
+            return entry
+        return UNKNOWN if x.dims is None else x.dims[axis]
     if entry is UNKNOWN or (may_be_rest and not node.is_natural(entry)):
         return UNKNOWN
     node.needs_at_most(0, entry)
@@ -121,15 +97,43 @@ def _target_size(node: Node, x: Value, axis: int, entry: Dim, allowzero: int, *,
     return size if len(str(size)) <= _LONGEST_CHOICE else UNKNOWN
 
 
-def _rest(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
-    """The size for the -1. Where a size of the input is asked for and is 0, there is nothing left for it."""
-    copies = [
-        at
-        for at, entry in enumerate(wanted)
-        if entry in (x.dims or ()) and wanted.count(entry) == 1 and entry not in (0, UNKNOWN, target[at])
-    ]
-    plain = [wanted[at] if at in copies else size for at, size in enumerate(target)]
-    return _remaining_size(x, wanted, plain, axis) * product(minimum(wanted[at], 1) for at in copies)
+def _fit_to_count(node: Node, x: Value, wanted: Shape, target: list[Dim]) -> None:
+    """A size that is not plainly the one asked for follows from the others, unless they may be 0."""
+    doubtful = [at for at, entry in enumerate(wanted) if entry is UNKNOWN or entry not in (0, target[at])]
+    if len(doubtful) == 1 and all(
+        node.at_most(1, size) for at, size in enumerate(target) if at not in doubtful
+    ):
+        [axis] = doubtful
+        if (size := _remaining_size(x, wanted, target, axis)) is not UNKNOWN:
+            target[axis] = size
+    for axis in doubtful:
+        target[axis] = node.or_new_symbol(target[axis])
+    if x.dims is not None:
+        before, after = x.size, product(target)
+        if isinstance(before, int) and isinstance(after, int) and before != after:
+            raise _misfit(x, wanted)
+        if len(doubtful) <= 1:  # A product of choices proves little, and slowly.
+            node.needs_equal(before, after)
+
+
+def _fill_rest(node: Node, x: Value, wanted: Shape, target: list[Dim], allowzero: int) -> None:
+    """Work out the size for the -1."""
+    rest = wanted.index(-1)
+    for axis, entry in enumerate(wanted):
+        if isinstance(entry, Expr):
+            target[axis] = node.or_new_symbol(target[axis])
+        # Beside a 0, any size would do. With allowzero, onnxruntime picks one against the specification.
+        if axis != rest and not allowzero:
+            node.needs_at_most(1, target[axis])
+    # Where one of the input's own sizes is asked for, and is 0 and so copies another, no element is left.
+    own = {
+        axis: entry
+        for axis, entry in enumerate(wanted)
+        if entry not in (0, UNKNOWN, target[axis]) and entry in (x.dims or ()) and wanted.count(entry) == 1
+    }
+    size = _remaining_size(x, wanted, [own.get(axis, size) for axis, size in enumerate(target)], rest)
+    size *= product(minimum(entry, 1) for entry in own.values())
+    target[rest] = node.or_new_symbol(size) if UNKNOWN in wanted else size
 
 
 def _remaining_size(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
@@ -146,7 +150,7 @@ def _remaining_size(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Di
             else:
                 divisor *= size
     count = product(have)
-    if isinstance(count, int) and isinstance(divisor, int) and divisor and count % divisor:
+    if isinstance(x.size, int) and x.size and isinstance(divisor, int) and divisor and count % divisor != 0:
         raise _misfit(x, wanted)
     return count // divisor
 
