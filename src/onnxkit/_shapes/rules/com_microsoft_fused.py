@@ -175,7 +175,6 @@ def complex_product(a: Value, b: Value) -> Shape:
 def conv_transpose_with_pads(
     x: Value, w: Value, pads: Value | None, *, node: Node, **attributes: Any
 ) -> Shape:
-    attributes = {"auto_pad": "NOTSET", "group": 1} | attributes
     if pads is None or pads.constant is not None:
         return conv_transpose(x, w, node=node, pads=pads and pads.constant, **attributes)
     batch, filters, *image = conv_transpose(x, w, node=node, **attributes)

@@ -68,8 +68,9 @@ def qlinear_concat(scale: Value, zero_point: Value, *triples: Value, axis: int) 
 
 @contrib_rule("QLinearAveragePool")
 def qlinear_average_pool(x: Value, *, channels_last: int = 0, node: Node, **attributes: Any) -> Shape:
-    pooled = partial(pool, node=node, **attributes)
-    return with_channels_last(pooled, x) if channels_last else pooled(x)
+    if channels_last:
+        return with_channels_last(partial(pool, node=node, **attributes), x)
+    return pool(x, node=node, **attributes)
 
 
 @contrib_rule("QLinearGlobalAveragePool")
