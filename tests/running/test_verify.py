@@ -9,6 +9,7 @@ from support.runnable import chain, model_of, noise
 
 import onnxkit
 from onnxkit import editing, numpy_helper
+from onnxkit._tensors import is_lazy, lazy_tensor
 from onnxkit.errors import RunError
 from onnxkit.running import compare_layers, verify
 
@@ -196,6 +197,14 @@ def test_models_in_memory_are_not_changed_and_data_files_are_read(tmp_path):
     assert model.SerializeToString() == before
 
 
+def test_lazy_weights_are_computed_for_the_run():
+    lazy = chain(changed=1)
+    right = numpy_helper.to_array(chain().graph.initializer[1])
+    lazy.graph.initializer[1].CopyFrom(lazy_tensor("w1", right.dtype, right.shape, lambda: right))
+    assert verify(chain(), lazy, tolerance=0).agree
+    assert is_lazy(lazy.graph.initializer[1])
+
+
 def test_a_large_model_lends_its_weights_at_any_depth():
     """The unused weight puts it over the size from which weights are not copied."""
     rows = ", ".join(map(str, noise(2048).tolist()))
@@ -219,6 +228,7 @@ def test_a_quantized_model(minilm, minilm_int8):
     assert not result.agree
     assert 0.8 < result.outputs[0].cosine < 0.9999
     assert result.first_difference.node.startswith("/embeddings/")
+    assert sum(layer.op_type == "MatMul" for layer in result.layers) == 48
 
 
 def test_the_command(cli, tmp_path):

@@ -88,6 +88,8 @@ class Comparison:
         self.a, self.b = a, b
         self.faults = Faults(a, "A"), Faults(b, "B")
         matched, computed = {**match_values(a.model, b.model), **outputs}, set(b.computed)
+        namesakes = set(_namesakes(b, matched))
+        matched |= {name: name for name in namesakes - outputs.keys()}
         self.partners = {name: matched[name] for name in a.computed if matched.get(name) in computed}
         self.gaps: dict[str, Gap] = {}
         first = self.faults[0].watch(Tracer(a).values(feeds[0]))
@@ -95,7 +97,9 @@ class Comparison:
         for name, x, y in _side_by_side(first, second, self.partners):
             # The matcher may pair a float with its quantized form.
             if kind_of(x) == kind_of(y):
-                self.gaps[name] = gap_between(x, y)
+                gap = gap_between(x, y)
+                if gap.relative_error is not None or name not in namesakes:
+                    self.gaps[name] = gap
 
     def layers(self) -> list[Layer]:
         """In the order of A's nodes."""
@@ -141,6 +145,14 @@ class Comparison:
             nodes = [_producer(runner, value) for value in between]
             causes += [random for random in runner.random_nodes if any(_runs(n, random) for n in nodes)]
         return causes
+
+
+def _namesakes(b: Runner, matched: Mapping[str, str]) -> Iterator[str]:
+    """A quantizer replaces a node by several, of which the first may match, and the last has its value."""
+    flow = b.scope.flow
+    for name in set(b.computed).difference(matched.values()):
+        if name not in matched or matched[name] in flow.reads[flow.producer[name]]:
+            yield name
 
 
 def _runs(node: Node, inner: Node) -> bool:

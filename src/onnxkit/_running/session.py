@@ -22,7 +22,6 @@ Values: TypeAlias = dict[str, Any]
 
 LARGEST_COPIED = 256 << 20
 """The weights of a larger model are lent to onnxruntime where they lie."""
-LARGEST_MESSAGE = (2 << 30) - 1
 _SMALLEST_LENT = 4096  # Below it are sizes and axes, which onnxruntime needs as constants.
 _OLDEST_RUNTIME_OPSET = 23  # of the oldest onnxruntime that the `run` extra allows
 
@@ -57,9 +56,10 @@ class Session:
             self._weights = {name: _lent(tensor) for name, tensor in _weights_to_inputs(model).items()}
         options = runtime.SessionOptions()
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # This is the order of the file. By default every weight would be transposed before any is used.
+        options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
         options.log_severity_level = 4  # Faults arrive as exceptions.
-        # Several sessions live at once, so one that is idle must hold neither memory nor a core.
-        options.enable_cpu_mem_arena = bool(profile_to)
+        # Two sessions take turns, so the one that is idle must not hold a core.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if profile_to:
             options.enable_profiling, options.profile_file_prefix = True, profile_to
@@ -76,7 +76,9 @@ class Session:
                 results = map(_array_of, self._session.run_with_ort_values(None, self._weights | wrapped))
             else:
                 results = self._session.run(None, self._weights | {n: _fed(v) for n, v in feeds.items()})
-            return dict(zip(self._outputs, results, strict=True))
+            # An array that is not copied keeps the session's whole arena alive.
+            owned = (value.copy() if isinstance(value, np.ndarray) else value for value in results)
+            return dict(zip(self._outputs, owned, strict=True))
 
     def end_profiling(self) -> str:
         """Write the timings, and give the path of their file."""
@@ -86,7 +88,7 @@ class Session:
 def for_runtime(original: ModelProto, name: str = "the model") -> ModelProto:
     """A copy that shares the weights, in versions that onnxruntime knows."""
     model = copy.copy(original)
-    if opset_versions(model).get("", 0) > _OLDEST_RUNTIME_OPSET and needs_older_opset(model):
+    if needs_older_opset(model):
         try:
             convert_opset(model, _newest_opset())
         except ConvertError as error:
@@ -101,7 +103,8 @@ def for_runtime(original: ModelProto, name: str = "the model") -> ModelProto:
 
 
 def needs_older_opset(model: ModelProto) -> bool:
-    return opset_versions(model).get("", 0) > _newest_opset()
+    version = opset_versions(model).get("", 0)
+    return version > _OLDEST_RUNTIME_OPSET and version > _newest_opset()
 
 
 def type_of(value: Any) -> TypeProto:
@@ -189,6 +192,6 @@ def _lent(tensor: TensorProto) -> Any:
 
 def _array_of(value: Any) -> Any:
     if value.data_type() not in _BEYOND_NUMPY:
-        return value.numpy().copy()
+        return value.numpy()
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return array_from_bytes(TensorProto(data_type=value.element_type(), dims=value.shape()), data).copy()
+    return array_from_bytes(TensorProto(data_type=value.element_type(), dims=value.shape()), data)

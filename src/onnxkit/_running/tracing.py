@@ -4,14 +4,13 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxkit._builders import make_tensor_type_proto
 from onnxkit._graph import Scope, stable_order
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, TypeProto
 from onnxkit._running.runner import Runner
-from onnxkit._running.session import Session, type_of
+from onnxkit._running.session import Session, Values, type_of
 from onnxkit._shapes import Value, analyze, to_type_proto
 from onnxkit._tensors import DTYPES, element_type_of, np
 
@@ -20,15 +19,11 @@ _PIECE_NODES = 500
 _UNKNOWN_BYTES = 256 << 10  # The least that a value counts for if its size depends on data.
 
 
-@dataclass
-class _Piece:
+class _Piece(NamedTuple):
     nodes: list[int]
     reads: list[str]
     """What it needs from outside: inputs, weights and the values of earlier pieces."""
     gives: list[str]
-    session: Session | None = None
-    types: dict[str, TypeProto] = field(default_factory=dict)
-    """Those of the session's inputs."""
 
 
 class Tracer:
@@ -55,19 +50,17 @@ class Tracer:
         live = dict(feeds)
         readers = Counter(name for piece in self._pieces for name in piece.reads)
         for piece in self._pieces:
-            given = {name: live[name] for name in piece.reads if name in live}
-            types = {name: self._type(name, value) for name, value in given.items()}
-            if piece.session is None or piece.types != types or self._runner.random_nodes:
-                piece.types = types
-                piece.session = Session(self._cut(piece), self._runner.name, lend=self._runner.is_large)
-            results = piece.session.run(given)
+            results = self._run(piece, {name: live[name] for name in piece.reads if name in live})
             readers.subtract(piece.reads)
             live = {name: value for name, value in (live | results).items() if readers[name]}
-            del given
             for name in piece.gives:
                 value = results.pop(name)
                 if name in self._wanted:
                     yield name, value
+
+    def _run(self, piece: _Piece, given: Values) -> Values:
+        """No session is kept for the next inputs, since each holds the memory of its largest run."""
+        return Session(self._cut(piece, given), self._runner.name, lend=self._runner.is_large).run(given)
 
     def _plan(self, feeds: Mapping[str, Any]) -> None:
         flow = self._scope.flow
@@ -107,12 +100,12 @@ class Tracer:
         needs = [[rank[other] for other in flow.needs[index] if other in rank] for index in nodes]
         return [nodes[position] for position in stable_order(needs)]
 
-    def _cut(self, piece: _Piece) -> ModelProto:
+    def _cut(self, piece: _Piece, given: Values) -> ModelProto:
         model, scope = self._runner.prepared, self._scope
         graph = GraphProto(name="piece", output=[{"name": name} for name in piece.gives])
         for name in piece.reads:
-            if name in piece.types:
-                graph.input.add(name=name, type=piece.types[name])
+            if name in given:
+                graph.input.add(name=name, type=self._type(name, given[name]))
             elif name in self._constants:
                 graph.node.append(self._constants[name].proto)
             elif isinstance(stored := scope.initializers.get(name), TensorProto):
@@ -128,7 +121,7 @@ class Tracer:
         )
 
     def _type(self, name: str, value: Any) -> TypeProto:
-        """With the rank, which some operators need, and with open sizes, so that a session serves again."""
+        """With the rank, which some operators need. Sizes would make faults in branches not taken."""
         if name in self._scope.inputs:
             return self._runner.prepared.graph.input[self._scope.inputs[name]].type
         if (inferred := self._types[name]).kind not in ("tensor", "unknown"):
