@@ -21,6 +21,7 @@ from onnxkit._graph import (
     value_names,
 )
 from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto
+from onnxkit._rewriting.excerpt import Excerpt
 from onnxkit._rewriting.node import EditableNode
 from onnxkit._rewriting.types import Types
 from onnxkit._rewriting.workspace import Workspace
@@ -98,6 +99,10 @@ class Block:
             scope = self._opened[id(body)] = self.tops.get(id(body)) or Workspace(body, self.model)
             scope.open(self)
         return scope
+
+    def open_in_part(self) -> None:
+        """Before anything is asked of the main graph: make it an `Excerpt`."""
+        self.tops[id(self.model.graph)] = Excerpt(self.model.graph, self.model, step="graph")
 
     def all_tops(self) -> list[Workspace]:
         return [self.top(top.body) for top in self.tops.values()]

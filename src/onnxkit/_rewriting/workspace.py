@@ -51,11 +51,10 @@ class Workspace(Scope):
         self.is_settled = True
         self.values: dict[str, Value] = {}
         """What `Types` has worked out so far."""
-        self._nodes = [EditableNode(self, index, proto) for index, proto in enumerate(self.body.node)]
-        self._producers = {name: node for node in self._nodes for name in node.outputs}
-        self._producers.pop("", None)
+        self._nodes: list[EditableNode] = []
+        self._producers: dict[str, EditableNode] = {}
         # A name stays local when its node goes, so that its readers do not fall to an outer value.
-        self._local = {*self.inputs, *self.initializers, *self._producers}
+        self._local = {*self.inputs, *self.initializers}
         self._readers: defaultdict[str, dict[EditableNode, None]] = defaultdict(dict)
         self._exits = {name: [name] for name in self.outputs}
         """For each value that must outlast the body, the names under which it does."""
@@ -65,6 +64,7 @@ class Workspace(Scope):
         self._tensors: dict[str, Tensor | None] = {}
         self._shared: dict[Hashable, tuple[str, Tensor]] = {}
         self._holders: dict[EditableNode, None] = {}
+        self._view_nodes()
         self.overridable  # noqa: B018 - It is to be judged before any initializer is added.
         if self.is_main and self.model:
             self._exits |= {name: [name] for name in training_reads(self.model) if name in self._local}
@@ -73,11 +73,17 @@ class Workspace(Scope):
                 owner._exits.setdefault(name, [name])
                 owner._fixed.add(name)
         self._fixed: set[str] = set(self._exits)
+        for index in nodes_with_subgraphs(self.body):
+            self._open_graphs(self.node(index))
+
+    def _view_nodes(self) -> None:
+        self._nodes = [EditableNode(self, index, proto) for index, proto in enumerate(self.body.node)]
+        self._producers = {name: node for node in self._nodes for name in node.outputs}
+        self._producers.pop("", None)
+        self._local.update(self._producers)
         for node in self._nodes:
             self._start_reading(node, node.inputs)
-        block.enrol(self._nodes)
-        for index in nodes_with_subgraphs(self.body):
-            self._open_graphs(self._nodes[index])
+        self.block.enrol(self._nodes)
 
     # Questions
 
@@ -168,7 +174,7 @@ class Workspace(Scope):
         """Add a copy of a node: where `rank` says, or else before its first consumer."""
         self._claim([name for name in proto.output if name])
         self.body.node.append(proto)
-        node = EditableNode(self, len(self._nodes), self.body.node[-1])
+        node = EditableNode(self, len(self.body.node) - 1, self.body.node[-1])
         if rank is not None:
             node.rank = rank
         self._nodes.append(node)
@@ -437,15 +443,7 @@ class Workspace(Scope):
     def _settle(self) -> None:
         body = self.body
         self.name_outputs()
-        nodes = self.running_order()
-        if nodes != self._nodes:
-            position = {id(node.proto): index for index, node in enumerate(nodes)}
-            body.node.sort(key=lambda proto: position.get(id(proto), len(nodes)))
-            del body.node[len(nodes) :]
-            self._nodes = nodes
-        for index, node in enumerate(nodes):
-            node.index = node.rank = index
-        self._holders = dict.fromkeys(node for node in nodes if node.graphs)
+        self._write_order()
         self._unshadow()
         if self._gone:
             gone = {name for name in self._gone if not self.defines(name)}
@@ -461,6 +459,18 @@ class Workspace(Scope):
         for scope in self.walk() if self._holders else [self]:
             for name in ("flow", "order", "path"):
                 vars(scope).pop(name, None)
+
+    def _write_order(self) -> None:
+        body = self.body
+        nodes = self.running_order()
+        if nodes != self._nodes:
+            position = {id(node.proto): index for index, node in enumerate(nodes)}
+            body.node.sort(key=lambda proto: position.get(id(proto), len(nodes)))
+            del body.node[len(nodes) :]
+            self._nodes = nodes
+        for index, node in enumerate(nodes):
+            node.index = node.rank = index
+        self._holders = dict.fromkeys(node for node in nodes if node.graphs)
 
     def _unshadow(self) -> None:
         """A subgraph may have reused a name that it could not see, and now can."""

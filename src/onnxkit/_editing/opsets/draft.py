@@ -44,6 +44,7 @@ class Job(ExitStack):
         self._tops = dict(zip(_top_scopes(self.original), _top_scopes(model), strict=True))
         self.scopes = [scope for top in self._tops for scope in top.walk()]
         self._block = self.enter_context(Block(model, same_values=True))
+        self._block.open_in_part()
         self.callback(self._block.remove_orphans)
         self._workspaces: dict[Scope, Workspace] = {}
         self._made: dict[str, Value] = {}
