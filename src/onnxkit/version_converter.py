@@ -3,8 +3,10 @@
 import copy
 
 from onnxkit._editing.opsets import convert_opset
+from onnxkit._graph import free_names
 from onnxkit._proto import ModelProto, require_message
-from onnxkit._shapes import analyze, to_type_proto
+from onnxkit._shapes import analyze, annotate
+from onnxkit._wording import listed
 from onnxkit.errors import ConvertError
 
 __all__ = ["ConvertError", "convert_version"]
@@ -23,6 +25,8 @@ def convert_version(model: ModelProto, target_version: int) -> ModelProto:
         ConvertError: With every node that cannot keep its meaning at that opset.
     """
     require_message(model, ModelProto)
+    if undefined := free_names(model.graph):
+        raise ConvertError(f"The graph needs {listed(undefined)}, which nothing defines.")
     converted = copy.deepcopy(model)
     convert_opset(converted, target_version)
     _complete_outputs(converted)
@@ -30,9 +34,13 @@ def convert_version(model: ModelProto, target_version: int) -> ModelProto:
 
 
 def _complete_outputs(model: ModelProto) -> None:
-    tensors = [item for item in model.graph.output if item.type.WhichOneof("value") in (None, "tensor_type")]
-    if shapeless := [item for item in tensors if not item.type.tensor_type.HasField("shape")]:
-        values = analyze(model).graph
-        for output in shapeless:
-            if values[output.name].dtype:
-                output.type.MergeFrom(to_type_proto(values[output.name]))
+    shapeless = [
+        index
+        for index, output in enumerate(model.graph.output)
+        if output.type.WhichOneof("value") in (None, "tensor_type") and "shape" not in output.type.tensor_type
+    ]
+    if shapeless:
+        inferred = copy.copy(model)
+        annotate(analyze(inferred, use_declared=False))
+        for index in shapeless:
+            model.graph.output[index].type.MergeFrom(inferred.graph.output[index].type)

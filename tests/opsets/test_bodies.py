@@ -6,6 +6,7 @@ import pytest
 from support.opsets import assert_same, check, op_types, parse, random_feeds, run
 
 from onnxkit import FunctionProto, defs
+from onnxkit._alias.onnx.reference import ReferenceEvaluator
 from onnxkit.inliner import inline_selected_functions
 from onnxkit.version_converter import convert_version
 
@@ -101,3 +102,8 @@ def test_a_mask_of_one_column_keeps_the_meaning_of_its_opset(source, target):
     unmasked = run(parse(23, graph.replace(", mask)", ")")), feeds)
     first_key = [np.repeat(feeds["x"][:, :, :1], 3, axis=2)]
     assert_same(run(convert_version(model, target), feeds), unmasked if source == 23 else first_key)
+
+
+def test_the_reference_evaluator_runs_a_body_where_there_is_no_kernel():
+    model = parse(13, "(double[2] x) => (double[2] y) {y = MeanVarianceNormalization<axes=[0]>(x)}")
+    assert_same(ReferenceEvaluator(model).run(None, {"x": np.array([1.0, 3.0])}), [np.array([-1.0, 1.0])])

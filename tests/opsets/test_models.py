@@ -52,6 +52,27 @@ def test_an_opset_from_the_future_is_refused():
         convert_version(parse(30, UNSQUEEZE), 21)
 
 
+def test_a_graph_that_reads_what_nothing_defines_is_refused():
+    with pytest.raises(ConvertError, match='needs "w"'):
+        convert_version(parse(13, "(float[2] x) => (float[2] y) {y = Add(x, w)}"), 14)
+
+
+def test_a_stale_declaration_does_not_reach_an_output():
+    result = convert_version(
+        parse(13, "(float[n] x) => (float[] y) <float[1] t> {t = Neg(x) y = Abs(t)}"), 14
+    )
+    assert result.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "n"
+
+
+def test_the_input_of_a_loop_body_keeps_a_name_that_hides_an_outer_one():
+    graph = """(float[2] x, int64 n, bool c) => (float[1,2] y) {
+        end = Loop(n, c, x) <body = step (int64 i, bool go, float[2] x) => (bool go, float[2] r) {r = Neg(x)}>
+        y = Unsqueeze<axes=[0]>(end)
+    }"""
+    body = convert_version(parse(11, graph), 13).graph.node[0].attribute[0].g
+    assert body.input[2].name == "x"
+
+
 def test_the_original_stays_as_it_was():
     model = parse(11, UNSQUEEZE)
     assert convert_version(model, 13) != model

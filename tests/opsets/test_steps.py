@@ -154,7 +154,7 @@ CONVERSIONS = [
         "QuantizeLinear",
     ),
     (12, 9, "(int64[9] x, int64[9] z) => (bool[9] y) {y = GreaterOrEqual(x, z)}", "Greater Not"),
-    (20, 9, CUBE + "{y = Gelu(x)}", "Div Erf Add Mul Mul"),
+    (20, 9, CUBE + "{y = Gelu(x)}", "Div Erf Mul Add Mul"),
     (14, 13, "(int8[9] x) => (int8[9] y) {y = Mul(x, x)}", "Cast Cast Mul Cast"),
     (13, 9, "(int64[9] x, int64[9] z) => (int64[9] y) {y = Min(x, z)}", "Less Where"),
     (13, 9, "(int64[9] x) => (int64[9] y) <int64 top = {1}> {y = Clip(x, , top)}", "Less Where"),
@@ -181,13 +181,13 @@ CONVERSIONS = [
         13,
         10,
         "(uint8[2,3] x, float[2] s, uint8[2] z) => (float[2,3] y) {y = DequantizeLinear<axis=0>(x, s, z)}",
-        "Cast Cast Reshape Reshape Sub Mul",
+        "Cast Reshape Cast Reshape Sub Mul",
     ),
     (
         13,
         12,
         "(float[2,3] x, float[3] s, int8[3] z) => (int8[2,3] y) {y = QuantizeLinear(x, s, z)}",
-        "Cast Reshape Reshape Div Round Add Clip Cast",
+        "Reshape Cast Reshape Div Round Add Clip Cast",
     ),
     (
         23,
@@ -257,7 +257,7 @@ REFUSALS = [
 @pytest.mark.parametrize(("source", "target", "graph", "expected"), CONVERSIONS)
 def test_the_values_stay_the_same(source, target, graph, expected):
     result = converted(parse(source, graph), target)
-    assert sorted(op_types(result.graph)) == sorted(expected.split())
+    assert op_types(result.graph) == expected.split()
 
 
 @pytest.mark.parametrize(("source", "target", "graph", "reason"), REFUSALS)

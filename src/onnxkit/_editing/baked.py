@@ -4,25 +4,16 @@ import copy
 from collections.abc import Iterator
 from itertools import takewhile
 
-from onnxkit._graph import (
-    Body,
-    FreshNames,
-    all_bodies,
-    canonical_domain,
-    describe_node,
-    initializer_names,
-    value_names,
-)
-from onnxkit._proto import GraphProto, ModelProto, NodeProto, TensorProto
+from onnxkit._graph import FreshNames, Node, Scope, scopes, value_names
+from onnxkit._proto import GraphProto, ModelProto, TensorProto
 from onnxkit._shapes import UNKNOWN, Shape, TypedScope, analyze, format_shape, product, symbols_of
 from onnxkit._shapes.expr import exact_quotient
-from onnxkit._wire import path_of, rows
 from onnxkit._wording import printable, quoted
 
 
 def baked_sizes(before: ModelProto, after: ModelProto) -> list[str]:
     """A sentence for each such node. The two models differ only in their declared shapes."""
-    if not any(True for body in all_bodies(before) for _ in _reshapes(body)):
+    if not any(True for scope in scopes(before) for _ in _reshapes(scope)):
         return []
     # Some exporters list every constant as an input, and only `as_onnx` believes those.
     old = analyze(before, as_onnx=True).graph
@@ -30,14 +21,14 @@ def baked_sizes(before: ModelProto, after: ModelProto) -> list[str]:
     found = (
         _describe(node, old_scope, new_scope)
         for old_scope, new_scope in _pairs(old, analyze(probe, as_onnx=True).graph)
-        for node in _reshapes(old_scope.body)
+        for node in _reshapes(old_scope)
     )
     return list(dict.fromkeys(filter(None, found)))
 
 
-def _describe(node: NodeProto, old: TypedScope, new: TypedScope) -> str | None:
-    data, constant = node.input
-    was, old_result = old[data].dims, old[node.output[0]].dims
+def _describe(node: Node, old: TypedScope, new: TypedScope) -> str | None:
+    data, constant = node.inputs
+    was, old_result = old[data].dims, old[node.output()].dims
     now, target = new[data].dims, new[constant].data
     if not was or not now or len(was) != len(now) or old_result is None or target is None:
         return None
@@ -48,7 +39,7 @@ def _describe(node: NodeProto, old: TypedScope, new: TypedScope) -> str | None:
         return None
     return (
         f"The old size of {' and '.join(baked)} is baked into the constant {quoted(constant)} = "
-        f"{format_shape(target)}, which {describe_node(node)} applies to {format_shape(now)}."
+        f"{format_shape(target)}, which {node} applies to {format_shape(now)}."
     )
 
 
@@ -82,18 +73,17 @@ def _with_open_reshapes(model: ModelProto, old: TypedScope) -> ModelProto:
     """A copy whose constant Reshapes let dynamic sizes through, so that one does not hide the next."""
     probe = copy.copy(model)
     fresh = FreshNames(value_names(probe))
-    literals = _literal_names(probe)
     originals = {scope.path: scope for scope in old.walk(calls=False)}
-    for graph in all_bodies(probe):
-        scope = originals.get(path_of(graph))
-        if scope is None or not isinstance(graph, GraphProto):
+    for scope in scopes(probe):
+        graph, typed = scope.body, originals.get(scope.path)
+        if typed is None or not isinstance(graph, GraphProto):
             continue
-        for node in _reshapes(graph):
-            was, result = scope[node.input[0]].dims, scope[node.output[0]].dims
-            target = scope[node.input[1]].constant
-            if node.input[1] in literals and was and result and target and len(target) == len(result):
-                node.input[1] = name = fresh.make("opened")
-                node.ClearField("attribute")
+        for node in _reshapes(scope):
+            data, shape = node.inputs
+            was, result, target = typed[data].dims, typed[node.output()].dims, typed[shape].constant
+            if _is_stored(typed, shape) and was and result and target and len(target) == len(result):
+                node.proto.input[1] = name = fresh.make("opened")
+                node.proto.ClearField("attribute")
                 opened = _opened(target, was, result)
                 graph.initializer.add(
                     name=name, data_type=TensorProto.INT64, dims=[len(opened)], int64_data=opened
@@ -114,22 +104,13 @@ def _opened(target: tuple[int, ...], was: Shape, result: Shape) -> list[int]:
     return [0] * shared + rest
 
 
-def _literal_names(model: ModelProto) -> set[str]:
-    names: set[str] = set()
-    for body in all_bodies(model):
-        names.update(initializer_names(body))
-        names.update(
-            *(outputs for op_type, outputs in rows(body.node, "op_type", "output") if op_type == "Constant")
-        )
-    return names
+def _is_stored(scope: Scope, name: str) -> bool:
+    """Whether a value is a constant, or an initializer that a caller may override."""
+    return name in scope.top.initializers or scope.constant(name) is not None
 
 
-def _reshapes(body: Body) -> Iterator[NodeProto]:
-    for index, (op_type, domain, inputs, outputs) in enumerate(
-        rows(body.node, "op_type", "domain", "input", "output")
-    ):
-        if op_type == "Reshape" and not canonical_domain(domain) and len(inputs) == 2 and outputs:
-            yield body.node[index]
+def _reshapes(scope: Scope) -> Iterator[Node]:
+    return (node for node in scope.nodes("Reshape") if len(node.inputs) == 2 and node.outputs)
 
 
 def _pairs(old: TypedScope, new: TypedScope) -> Iterator[tuple[TypedScope, TypedScope]]:

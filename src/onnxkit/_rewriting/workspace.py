@@ -156,7 +156,8 @@ class Workspace(Scope):
 
     def running_order(self) -> list[EditableNode]:
         """The nodes by their rank, but each after those that it needs."""
-        nodes = sorted(self.nodes(), key=lambda node: node.rank)
+        # Within a rank, the new nodes come in the order of their making, ahead of the one that they serve.
+        nodes = sorted(self.nodes(), key=lambda node: (node.rank, node.index == node.rank))
         position = {name: index for index, node in enumerate(nodes) for name in node.outputs}
         position.pop("", None)
         needs = [[position[name] for name in reads_of(node) if name in position] for node in nodes]
@@ -476,7 +477,8 @@ class Workspace(Scope):
         """A subgraph may have reused a name that it could not see, and now can."""
         for holder in self._holders:
             for scope in [scope for child in holder.graphs.values() for scope in child.walk()]:
-                hiding = [name for name in scope._local & self._local if scope.defines(name)]
+                shared = (scope._local & self._local) - scope.inputs.keys()  # An input may hide a name.
+                hiding = [name for name in shared if scope.defines(name)]
                 for name in sorted(hiding, key=str):
                     source = self._producers.get(name)
                     if source.index < holder.index if source else self.defines(name):

@@ -126,9 +126,9 @@ def _call_bodies(model: ModelProto, is_selected: Callable[[str], bool]) -> list[
     facts, op_types = Facts(model), list(filter(is_selected, LOWERINGS))
     names = FreshNames(name for _, name, _ in facts.functions)
     bodies: dict[Hashable, FunctionProto | None] = {}
-    calls = []
+    calls, model_opset = [], opset_versions(model).get(ONNX_DOMAIN, 0)
     for scope in scopes(model) if op_types else ():
-        opset = scope.opsets.get(ONNX_DOMAIN) or opset_versions(model).get(ONNX_DOMAIN, 0)
+        opset = scope.opsets.get(ONNX_DOMAIN) or model_opset
         for node in scope.nodes(*op_types):
             values = [Value(*facts.value(scope, name)[:2]) for name in node.inputs]
             attributes = tuple(item.SerializeToString() for item in node.proto.attribute)

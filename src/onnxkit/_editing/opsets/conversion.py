@@ -54,7 +54,7 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
 def _source_version(job: Job, scope: Scope) -> int:
     """Until there were imports the opset was 1, and with no import no node has one."""
     model, newest = job.original, LATEST_OPSETS[job.domain]
-    source = scope.opsets.get(job.domain) or opset_versions(model).get(job.domain)
+    source = scope.opsets.get(job.domain) or job.scopes[0].opsets.get(job.domain)
     if source is None:
         return 1 if model.ir_version < _IR_WITH_IMPORTS and not model.opset_import else 0
     if source > newest:

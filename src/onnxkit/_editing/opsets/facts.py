@@ -1,8 +1,9 @@
 """What is proved of a model's values and attribute references, over all calls of its functions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
+from typing import TypeAlias
 
 from onnxkit._graph import (
     Body,
@@ -20,13 +21,16 @@ from onnxkit._graph import (
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, ValueInfoProto
 from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, join, tensor_value, to_type_proto
 
+Slot: TypeAlias = tuple[FunctionKey, str]
+"""An attribute of a function."""
+
 
 class Facts:
     """Each part waits until a node asks for it, and most never do. The model must not change."""
 
     def __init__(self, model: ModelProto) -> None:
         self._model = model
-        self._resolved: dict[tuple[FunctionKey, str], list[AttributeProto | None]] = {}
+        self._resolved: dict[Slot, list[AttributeProto | None]] = {}
         self.new_symbols: set[str] = set()
         """The names that inference has given to sizes that depend on data."""
 
@@ -54,7 +58,7 @@ class Facts:
 
     def value(self, scope: Scope, name: str) -> Value:
         """What holds of a value in every call."""
-        return common(self.each(scope, name))
+        return _common(self.each(scope, name))
 
     @cached_property
     def _typed(self) -> dict[int, list[TypedScope]]:
@@ -128,39 +132,43 @@ class Facts:
 
     def resolve(self, function: FunctionProto, name: str) -> list[AttributeProto | None]:
         """Each value that the function's attribute takes, with None for being left out."""
-        key = function_key(function), name
-        if key not in self._resolved:
-            distinct = {item and item.SerializeToString(): item for item in self._search(*key)}
-            self._resolved[key] = list(distinct.values())
-        return self._resolved[key]
+        wanted = function_key(function), name
+        pending, entered = [wanted], set()
+        while wanted not in self._resolved:  # Callers come first, without recursion: calls may nest deeply.
+            slot = pending[-1]
+            if slot in self._resolved:
+                pending.pop()
+            elif slot in entered:
+                self._resolved[slot] = self._values_of(slot)
+            else:
+                entered.add(slot)
+                pending += [
+                    item for item in self._passed_to(slot) if isinstance(item, tuple) and item not in entered
+                ]
+        return self._resolved[wanted]
 
-    def _search(self, key: FunctionKey, name: str) -> list[AttributeProto | None]:
-        found: list[AttributeProto | None] = []
-        seen = set()
-        pending: list[tuple[FunctionKey, str, AttributeProto | None]] = [(key, name, None)]
-        while pending:
-            key, name, inner_default = pending.pop()
-            own = (item for item in self.functions[key].attribute_proto if item.name == name)
-            default = next(own, inner_default)
-            visit = key, name, default and default.SerializeToString()
-            if visit in seen:
-                continue
-            seen.add(visit)
-            if (known := self._resolved.get((key, name))) is not None:
-                found += [item or inner_default for item in known]
-                continue
-            if default and not self._calls[key]:
-                found.append(default)
-            for call in self._calls[key]:
-                given, caller = call.attributes.get(name), call.scope.function
-                if given and given.ref_attr_name and caller:
-                    pending.append((function_key(caller), given.ref_attr_name, default))
-                else:
-                    found.append(given or default)
-        return found
+    def _passed_to(self, slot: Slot) -> Iterator[AttributeProto | Slot | None]:
+        """What each call gives: an attribute, one of the calling function's, or nothing."""
+        key, name = slot
+        for call in self._calls[key]:
+            given, caller = call.attributes.get(name), call.scope.function
+            yield (
+                (function_key(caller), given.ref_attr_name)
+                if given and given.ref_attr_name and caller
+                else given
+            )
+
+    def _values_of(self, slot: Slot) -> list[AttributeProto | None]:
+        key, name = slot
+        default = next((item for item in self.functions[key].attribute_proto if item.name == name), None)
+        found: list[AttributeProto | None] = [default] if default and not self._calls[key] else []
+        for passed in self._passed_to(slot):
+            items = self._resolved.get(passed, []) if isinstance(passed, tuple) else [passed]
+            found += [item or default for item in items]
+        return list({item and item.SerializeToString(): item for item in found}.values())
 
 
-def common(values: list[Value]) -> Value:
+def _common(values: list[Value]) -> Value:
     if len(values) == 1:
         return values[0]
     if not values or any(value.kind != "tensor" for value in values):

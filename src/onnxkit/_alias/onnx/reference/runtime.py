@@ -1,13 +1,16 @@
 """onnxruntime, with what it lacks beside the reference: untyped inputs, and Casts to the narrowest floats."""
 
+import contextlib
 import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onnxkit._editing.opsets.bodies import inline_operators
 from onnxkit._graph import input_names, scopes
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 from onnxkit._running import Session, for_runtime, type_of
 from onnxkit._tensors import DTYPES, ElementType, np, saturate_cast
+from onnxkit.errors import RunError
 
 
 class Runner:
@@ -25,12 +28,23 @@ class Runner:
         if self._request != (request := (list(outputs), types)):
             model = _fitted(self._model, outputs, types)
             self._last_casts = [_take_last_cast(model.graph, output) for output in model.graph.output]
-            self._session, self._request = Session(model), request
+            self._session, self._request = _session(model), request
         results = self._session.run(feeds)
         return [
             saturate_cast(results[name], cast.dtype) if cast else results[name]
             for name, cast in zip(outputs, self._last_casts, strict=True)
         ]
+
+
+def _session(model: ModelProto) -> Session:
+    """Where onnxruntime has no kernel for an operator in some type, it may have those of its body."""
+    try:
+        return Session(model)
+    except RunError:
+        inline_operators(model, lambda op_type: True)
+        with contextlib.suppress(RunError):
+            return Session(model)
+        raise
 
 
 def _fitted(original: ModelProto, outputs: Sequence[str], types: Mapping[str, TypeProto]) -> ModelProto:
