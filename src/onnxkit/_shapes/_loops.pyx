@@ -4,11 +4,14 @@
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from onnxkit._shapes.expr import INT64_MAX, UNKNOWN, Expr
+from onnxkit._shapes.expr import INT64_MAX, Expr
 from onnxkit._shapes.values import MAX_ELEMENTS, Value
 
 cdef enum:  # The fields of a Value.
     DTYPE, DIMS, DATA, KIND
+
+cdef tuple OTHER_FIELDS = Value()[DATA:]
+cdef object new_tuple = tuple.__new__
 
 
 def walk(nodes, values, dict calls, answer, dict stated, meet, skipped):
@@ -59,10 +62,7 @@ def plain_results(result, tuple implied):
             return None
     if dims is not result and dtype:
         return (result,)
-    return (new_tuple(Value, (expected[DTYPE], dims, None, "tensor", None, UNKNOWN)),)
-
-
-cdef object new_tuple = tuple.__new__
+    return (new_tuple(Value, (expected[DTYPE], dims) + OTHER_FIELDS),)
 
 
 cdef inline void put(tuple fresh, Py_ssize_t position, object item) noexcept:

@@ -75,6 +75,8 @@ def _more_telling(left: Dim, right: Dim) -> Dim:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
     result = []
     for dims in zip_longest(*map(reversed, shapes), fillvalue=1):
         size: Dim = 1

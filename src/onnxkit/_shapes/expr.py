@@ -56,6 +56,13 @@ class Expr:
         return frozenset(names)
 
     @cached_property
+    def operations(self) -> int:
+        """How many divisions, minima and broadcasts it takes to write."""
+        atoms = [atom for monomial in self.terms for atom in monomial if atom.operands]
+        inner = [operand for atom in atoms for operand in atom.operands if isinstance(operand, Expr)]
+        return len(atoms) + sum(operand.operations for operand in inner)
+
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom, when the expression is nothing more."""
         match list(self.terms.items()):

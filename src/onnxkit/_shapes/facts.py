@@ -17,6 +17,7 @@ from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Expr, from_atom, symbol, sy
 # A proof tries the facts of each symbol against each other, so both are limited.
 _MAX_FACTS_OF_A_SYMBOL = 12
 _MAX_STEPS = 2
+_MAX_OPERATIONS = 6
 _ABSENT: Any = object()
 
 
@@ -79,10 +80,8 @@ class Facts:
         return dim
 
     def learn_at_most(self, left: Dim, right: Dim) -> None:
-        if self.at_most(left, right):
-            return
         gap = self.simplify(right - left)
-        if isinstance(gap, int) or gap is UNKNOWN or self.at_most(gap, -1):
+        if not _is_usable(gap) or self.at_most(left, right) or self.at_most(gap, -1):
             return
         gap = _reduced(gap)
         needs_all, cases = _cases(gap)
@@ -98,12 +97,12 @@ class Facts:
 
     def learn_equal(self, left: Dim, right: Dim) -> None:
         zero = self.simplify(left - right)
-        if isinstance(zero, int) or zero is UNKNOWN or self.differ(zero, 0):
+        if not _is_usable(zero) or self.differ(zero, 0):
             return
         self.learn_at_most(zero, 0)
         self.learn_at_most(0, zero)
         zero = self.simplify(zero)
-        if isinstance(zero, int) or zero is UNKNOWN:
+        if not isinstance(zero, Expr) or zero is UNKNOWN:
             return
         zero //= math.gcd(*zero.terms.values())
         for atom in atoms_of(zero):
@@ -116,6 +115,8 @@ class Facts:
 
     def learn_broadcast(self, left: Dim, right: Dim) -> None:
         """Two sizes broadcast: they are equal, or one of them is 1."""
+        if not _is_usable(left - right):
+            return
         if self.differ(left, 1) and self.differ(right, 1):
             self.learn_equal(left, right)
         # A slice `[:n]` of 512 positions that meets n elements shows that n is at most 512.
@@ -174,18 +175,21 @@ class Facts:
 
     def _prove(self, dim: Dim, steps: int) -> bool:
         """Whether `dim` is zero or more, by taking from it up to `steps` expressions that are."""
+        if not _is_usable(dim):
+            return isinstance(dim, int) and dim >= 0
         shifts = {name: symbol(name) + self._least[name] for name in symbols_of(dim) if name in self._least}
         if lowest(substitute(dim, shifts)) >= 0:
             return True
-        if isinstance(dim, int) or not steps:
+        if not steps:
             return False
         facts = _of_symbols(self._naturals, dim)
         for fact in facts:
             shared = next(
-                (term for term in fact.terms if term and dim.terms.get(term, 0) * fact.terms[term] > 0), ()
+                (term for term in fact.terms if term and terms_of(dim).get(term, 0) * fact.terms[term] > 0),
+                (),
             )
             if shared:
-                ours, theirs = abs(dim.terms[shared]), abs(fact.terms[shared])
+                ours, theirs = abs(terms_of(dim)[shared]), abs(fact.terms[shared])
                 if self._prove(theirs * dim - ours * fact + theirs - 1, steps - 1):
                     return True
         needs_all, cases = _cases(_reduced(dim)) if facts else (False, [])
@@ -250,6 +254,13 @@ class Facts:
 def atoms_of(dim: Dim) -> list[Atom]:
     """The variables of the polynomial, without those inside them."""
     return list(dict.fromkeys(atom for monomial in terms_of(dim) for atom in monomial))
+
+
+def _is_usable(dim: Dim) -> bool:
+    """Whether it is an expression, and not so intricate that a proof could take seconds."""
+    if isinstance(dim, int) or dim is UNKNOWN:
+        return False
+    return dim.is_polynomial or dim.operations <= _MAX_OPERATIONS
 
 
 def _of_symbols(table: dict[str, tuple[Expr, ...]], dim: Dim) -> list[Expr]:

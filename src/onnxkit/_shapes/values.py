@@ -56,10 +56,12 @@ class Value(NamedTuple):
     @property
     def is_small(self) -> bool:
         """Whether the shape is fixed, and small enough for the contents to be followed."""
-        if self.dims is None or not all(isinstance(dim, int) and dim <= MAX_ELEMENTS for dim in self.dims):
-            return False
-        size = product(dim or 1 for dim in self.dims)
-        return isinstance(size, int) and size <= MAX_ELEMENTS
+        size = 1
+        for dim in (UNKNOWN,) if self.dims is None else self.dims:
+            if not isinstance(dim, int):
+                return False
+            size *= dim or 1
+        return size <= MAX_ELEMENTS
 
     @property
     def elements(self) -> tuple[Dim, ...]:

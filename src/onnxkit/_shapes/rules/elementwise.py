@@ -44,7 +44,9 @@ def identity(x: Value) -> Value:
 
 
 @rule("Abs", "Ceil", "Floor", "Neg", "Not", "Reciprocal", "Relu", "Round", "Sqrt")
-def unary(x: Value, *, node: Node) -> Value:
+def unary(x: Value, *, node: Node) -> Output:
+    if x.data is None:
+        return x.shape
     return _computed(node, x.dtype, partial(scalars.transform, node.op_type), x)
 
 

@@ -4,7 +4,9 @@ from onnxkit._shapes.contents import concatenate, fixed, holding, select, stretc
 from onnxkit._shapes.expr import INT64_MAX
 from onnxkit._shapes.rules import (
     UNKNOWN,
+    Dim,
     Node,
+    Output,
     Outputs,
     Shape,
     Value,
@@ -27,23 +29,28 @@ from onnxkit.errors import InferenceError
 
 
 @rule("Concat")
-def concat(*parts: Value, axis: int = 1) -> Value:
+def concat(*parts: Value, axis: int = 1) -> Output:
     ranked = [part.dims for part in parts if part.dims is not None]
     if not ranked:
-        return Value()
+        return None
     axis = normal_axis(axis, len(ranked[0]))
-    shape = with_dim(ranked[0], axis, UNKNOWN)
-    for other in ranked[1:]:
-        if len(other) != len(shape) or any(map(differ, shape, other)):
+    shape = list(ranked[0])
+    length: Dim = 0 if len(ranked) == len(parts) else UNKNOWN
+    for dims in ranked:
+        fits = len(dims) == len(shape)
+        if fits:
+            length, shape[axis] = length + dims[axis], dims[axis]
+            if tuple(shape) == dims:
+                continue
+        if not fits or any(map(differ, shape, dims)):
             raise InferenceError(
-                f"cannot join {format_shape(ranked[0])} and {format_shape(other)} along axis {axis}"
+                f"cannot join {format_shape(ranked[0])} and {format_shape(dims)} along axis {axis}"
             )
-        shape = agree_shapes(shape, with_dim(other, axis, UNKNOWN), "the shapes")
-    length = total(UNKNOWN if part.dims is None else part.dims[axis] for part in parts)
-    result = Value(dims=with_dim(shape, axis, length))
-    if any(part.data for part in parts) and all(part.is_small for part in parts):
-        return holding(result, lambda: concatenate(parts, axis))
-    return result
+        shape = list(agree_shapes(tuple(shape), dims, "the shapes"))
+    shape[axis] = length
+    if parts[0].is_small and any(part.data for part in parts) and all(part.is_small for part in parts):
+        return holding(Value(dims=tuple(shape)), lambda: concatenate(parts, axis))
+    return tuple(shape)
 
 
 @rule("Split")

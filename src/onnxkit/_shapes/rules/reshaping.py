@@ -7,6 +7,7 @@ from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
     Node,
+    Output,
     Shape,
     Undetermined,
     Value,
@@ -194,13 +195,14 @@ def unsqueeze(x: Value, axes: Value) -> Value:
 
 
 @rule("Transpose")
-def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Value:
+def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Output:
     order = perm or tuple(reversed(range(x.rank)))
     shape = (UNKNOWN,) * len(order) if x.dims is None else x.dims
     is_permutation = sorted(order) == list(range(len(shape)))
     if not is_permutation:
         raise InferenceError(f"cannot put the axes of {format_shape(shape)} in the order {list(order)}")
-    return holding(Value(dims=tuple(shape[axis] for axis in order)), lambda: select(x, {}, order), x)
+    moved = tuple([shape[axis] for axis in order])
+    return moved if x.data is None else holding(Value(dims=moved), lambda: select(x, {}, order))
 
 
 @rule("DepthToSpace")
