@@ -1,6 +1,7 @@
 # cython: language_level=3, auto_pickle=False
 """What the engine does for every node, and for every call of a rule. `_loops.pyi` documents it."""
 
+from cpython.dict cimport PyDict_GetItemWithError, PyDict_SetItem
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
@@ -20,7 +21,8 @@ def walk(nodes, values, dict calls, answer, dict stated, meet, skipped):
     for index, (op_type, domain, attributes, names, outputs) in nodes:
         inputs = PyTuple_New(len(names))
         for position in range(len(names)):
-            put(inputs, position, values[names[position]])
+            found = PyDict_GetItemWithError(values, names[position])  # Spares a subclass's slower lookup.
+            put(inputs, position, <object>found if found else values[names[position]])
         key = (op_type, domain, attributes, len(outputs))
         call = calls.get(key)
         results = None if call is None or (skipped and index in skipped) else (<dict>call.memo).get(inputs)
@@ -31,7 +33,8 @@ def walk(nodes, values, dict calls, answer, dict stated, meet, skipped):
         for position in range(len(outputs)):
             name = outputs[position]
             if name:
-                values[name] = meet(index, name, results[position]) if name in stated else results[position]
+                value = results[position]
+                PyDict_SetItem(values, name, meet(index, name, value) if name in stated else value)
     return None
 
 

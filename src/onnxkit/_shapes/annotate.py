@@ -59,11 +59,9 @@ def _add_value_info(
     types = map(type_of, scope.values.values())
     # A name that is not UTF-8 reads as bytes, and cannot be written again.
     graph.value_info.extend(
-        [
-            _make_entry(name, proto)
-            for name, proto in zip(scope.values, types, strict=True)
-            if proto is not None and name not in recorded and isinstance(name, str)
-        ]
+        _make_entry(name, proto)
+        for name, proto in zip(scope.values, types, strict=True)
+        if proto is not None and name not in recorded and isinstance(name, str)
     )
 
 

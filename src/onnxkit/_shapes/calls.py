@@ -171,7 +171,7 @@ class Call:
                     implied[index] = value
         if rule and rule.dtype and count:
             implied[0] = self._named_type(rule.dtype, inputs)
-        return tuple(NOTHING if value == Value() else value for value in implied)
+        return tuple([value if value.dtype or value.kind != "tensor" else NOTHING for value in implied])
 
     def _named_type(self, attribute: str, inputs: Sequence[Value | None]) -> Value:
         dtype = self._attribute(attribute)

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import lru_cache
 from typing import Any
 
 from onnxkit import _storage
@@ -18,6 +19,7 @@ _MAX_FLOATS = 16
 _STRUCT_CODES = {8: "b", 16: "h", 32: "i", 64: "q"}
 
 
+@lru_cache(maxsize=1024)
 def stored_type(dtype: int, dims: tuple[int, ...]) -> Value:
     return Value(dtype, tuple(dim if dim >= 0 else UNKNOWN for dim in dims))
 

@@ -19,20 +19,20 @@ _MAX_LISTED = 8
 def bind_types(schema: Schema, inputs: Sequence[Value | None], *, check: bool) -> dict[str, Value]:
     """The type that each of the schema's variables stands for in a node with these inputs."""
     bound: dict[str, Value] = {}
-    binders: dict[str, str] = {}
+    binders: dict[str, tuple[int, Parameter]] = {}
     for index, value in enumerate(inputs):
         parameter = schema.input_at(index)
         if value is None or parameter is None or spell_type(value) is None:
             continue
-        label = f"{index} ({printable(parameter.name)})"
         if check:
             require_allowed(parameter, value, "input", index)
         if parameter.homogeneous:
             first = bound.setdefault(parameter.type_str, value)
-            binder = binders.setdefault(parameter.type_str, label)
+            binder = binders.setdefault(parameter.type_str, (index, parameter))
             if check and not same_type(first, value):
                 found = f"{describe_type(first)} and {describe_type(value)}"
-                raise TypeMismatch(f"expected inputs {binder} and {label} to have one type, found {found}")
+                both = f"{_label(*binder)} and {_label(index, parameter)}"
+                raise TypeMismatch(f"expected inputs {both} to have one type, found {found}")
     return bound
 
 
@@ -43,8 +43,12 @@ def require_allowed(parameter: Parameter, value: Value, side: str, index: int) -
         if len(allowed) > _MAX_LISTED:
             allowed[_MAX_LISTED - 1 :] = [f"{len(allowed) - _MAX_LISTED + 1} others"]
         choices = " or ".join(filter(None, [", ".join(allowed[:-1]), *allowed[-1:]]))
-        label = f"{side} {index} ({printable(parameter.name)})"
+        label = f"{side} {_label(index, parameter)}"
         raise TypeMismatch(f"expected {label} to be {choices}, found {describe_type(value)}")
+
+
+def _label(index: int, parameter: Parameter) -> str:
+    return f"{index} ({printable(parameter.name)})"
 
 
 def implied_type(parameter: Parameter, bound: dict[str, Value]) -> Value:

@@ -42,7 +42,7 @@ _MAX_DEPTH = 80
 _MAX_NODES_IN_CALLS = 1_000_000
 _NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
-_MAX_MEMO = 512  # answers of one call; more would only feed the garbage collector
+_MAX_MEMO = 64  # answers of one call; more would only feed the garbage collector
 
 _FIELDS = ("op_type", "domain", "attribute", "input", "output")
 _Rows: TypeAlias = Iterable[tuple[int, tuple[Any, ...]]]
