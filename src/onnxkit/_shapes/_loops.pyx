@@ -6,35 +6,60 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from onnxkit._shapes.expr import INT64_MAX, Expr
-from onnxkit._shapes.values import MAX_ELEMENTS, Value
+from onnxkit._shapes.values import MAX_ELEMENTS, NOTHING, Value
 
 cdef enum:  # The fields of a Value.
     DTYPE, DIMS, DATA, KIND
 
+cdef Py_ssize_t MAX_MEMO = 64  # answers of one call; more would only feed the garbage collector
 cdef tuple OTHER_FIELDS = Value()[DATA:]
 cdef object new_tuple = tuple.__new__
 
 
-def walk(nodes, values, dict calls, answer, dict stated, meet, skipped):
+def walk(nodes, values, steps):
+    cdef dict calls = steps.calls, stated = steps.stated, memo
+    cdef dict by_names = {}  # Outputs with new symbols are shared only by nodes that read the very same values.
+    cdef list generated = steps.generated
     cdef tuple names, outputs, inputs, results
-    cdef Py_ssize_t position
+    cdef Py_ssize_t position, count
+    cdef bint is_usual
+    skipped, memoize, version_of = steps.skipped, steps.memoize, steps.opsets.get
     for index, (op_type, domain, attributes, names, outputs) in nodes:
+        key = (op_type, domain, version_of("" if domain == "ai.onnx" else domain), attributes, len(outputs))
+        call = calls.get(key)
+        is_usual = call is not None and not (skipped and index in skipped)
         inputs = PyTuple_New(len(names))
         for position in range(len(names)):
             found = PyDict_GetItemWithError(values, names[position])  # Spares a subclass's slower lookup.
-            put(inputs, position, <object>found if found else values[names[position]])
-        key = (op_type, domain, attributes, len(outputs))
-        call = calls.get(key)
-        results = None if call is None or (skipped and index in skipped) else (<dict>call.memo).get(inputs)
-        if results is None:
-            results = answer(index, key, call, inputs, names)
-            if results is None:
+            value = <object>found if found else values[names[position]]
+            is_usual &= value is not NOTHING
+            put(inputs, position, value)
+        if not is_usual:
+            call = steps.prepare(index, key, inputs)
+            if call is None:
                 return index
+        if type(call) is tuple:
+            results = call
+        else:
+            memo = call.memo
+            results = memo.get(inputs)
+            if results is None and by_names:
+                results = by_names.get((call, names))
+            if results is None:
+                count = len(generated)
+                results = call.infer(inputs)
+                if call.faults:
+                    steps.report(index, call)
+                elif count < len(generated):
+                    by_names[call, names] = results
+                else:
+                    if len(memo) > MAX_MEMO:
+                        memo.clear()
+                    memoize(memo, inputs, results)
         for position in range(len(outputs)):
-            name = outputs[position]
+            name, value = outputs[position], results[position]
             if name:
-                value = results[position]
-                PyDict_SetItem(values, name, meet(index, name, value) if name in stated else value)
+                PyDict_SetItem(values, name, steps.meet(index, name, value) if name in stated else value)
     return None
 
 

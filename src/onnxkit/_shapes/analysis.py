@@ -98,7 +98,7 @@ class Inference:
 
     def forget_calls(self) -> None:
         """Say that the model's local functions have changed."""
-        self._engine.use_functions(self._model.functions)
+        self._engine.use_functions(self._model)
 
     def inputs(self, graph: GraphProto) -> dict[str, Value]:
         """The main graph's inputs. An initializer that one overrides is not looked at."""
@@ -157,7 +157,7 @@ def _engine(
 ) -> Engine:
     facts = Facts()
     defined = apply_assumptions(assume, sizes or {}, list(inputs.symbols), facts)
-    return Engine(belief(frozenset(inputs.symbols), defined), facts, model.functions, **options)
+    return Engine(model, belief(frozenset(inputs.symbols), defined), facts, **options)
 
 
 def _sized(value: Value, engine: Engine) -> Value:

@@ -63,6 +63,7 @@ class Call:
         check_types: bool,
     ) -> None:
         self.node = node
+        self.faults = node.faults
         self.memo: dict[Inputs, Results] = {}
         """For the engine, which knows when an answer may be given again."""
         self._rule = rule
@@ -74,7 +75,7 @@ class Call:
         self._bindings: dict[tuple[int | Value, ...], _Binding] = {}
 
     def infer(self, inputs: Inputs) -> Results:
-        """One value for each output of the node. A fault leaves them unknown, and goes to `node.faults`."""
+        """One value for each output of the node. A fault leaves them unknown, and goes to `faults`."""
         try:
             types = types_of(inputs)
             function, implied = self._bindings.get(types) or self._bind(types, inputs)
@@ -95,7 +96,7 @@ class Call:
             results = [*(result if isinstance(result, list) else [result]), *[None] * len(implied)]
             return tuple(map(self._completed, range(len(implied)), results, implied))
         except InferenceError as error:
-            self.node.faults[:] = [(kind_of(error), str(error))]
+            self.faults[:] = [(kind_of(error), str(error))]
             return (NOTHING,) * self.node.output_count
 
     def _completed(self, index: int, result: Output, implied: Value) -> Value:

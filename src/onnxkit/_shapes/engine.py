@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from operator import setitem
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from onnxkit import _graph
-from onnxkit._graph import FunctionKey, Place, attribute_value, function_key, opset_versions
+from onnxkit._graph import FunctionKey, Place, attribute_value, canonical_domain, function_key, opset_versions
 from onnxkit._operators import Schema, find_schema, runtime_schema, schema_history
 from onnxkit._proto import (
     AttributeProto,
     FunctionProto,
     GraphProto,
     Message,
+    ModelProto,
+    NodeProto,
     SparseTensorProto,
     TensorProto,
     TypeProto,
@@ -30,7 +34,7 @@ from onnxkit._shapes.results import TypedScope
 from onnxkit._shapes.subgraph import Subgraph
 from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import NOTHING, OMITTED, Value
-from onnxkit._wire import rows
+from onnxkit._wire import find_all, rows
 from onnxkit._wording import counted, quoted
 from onnxkit.errors import InferenceError
 
@@ -42,10 +46,27 @@ _MAX_DEPTH = 80
 _MAX_NODES_IN_CALLS = 1_000_000
 _NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
-_MAX_MEMO = 64  # answers of one call; more would only feed the garbage collector
+
 
 _FIELDS = ("op_type", "domain", "attribute", "input", "output")
 _Rows: TypeAlias = Iterable[tuple[int, tuple[Any, ...]]]
+
+
+class Steps(NamedTuple):
+    """What the compiled walk over one scope's nodes works with."""
+
+    calls: dict[Hashable, Call]
+    """By operator, domain, version, attributes and number of outputs."""
+    opsets: Mapping[str, int]
+    prepare: Callable[[int, Hashable, Inputs], Call | Results | None]
+    """For a node that has no call yet, is skipped or has an unknown input: its call, or its outputs."""
+    skipped: Container[int | None]
+    generated: list[str]
+    memoize: Callable[[dict[Inputs, Results], Inputs, Results], None]
+    report: Callable[[int, Call], None]
+    stated: dict[str, list[Value]]
+    meet: Callable[[int, str, Value], Value]
+    """Applied to the outputs whose names are `stated`."""
 
 
 class Engine:
@@ -53,9 +74,9 @@ class Engine:
 
     def __init__(
         self,
+        model: ModelProto,
         declarations: Declarations,
         facts: Facts,
-        functions: Sequence[FunctionProto] = (),
         *,
         check_types: bool = True,
         model_path: StrPath | None = None,
@@ -77,15 +98,16 @@ class Engine:
         self._open_functions: list[FunctionKey] = []
         self._nodes_in_calls = 0
         self._depth = 0
-        self.use_functions(functions)
+        self.use_functions(model)
 
-    def use_functions(self, functions: Sequence[FunctionProto]) -> None:
-        """Take the model's local functions, and forget what was concluded from any earlier ones."""
-        self._functions = {function_key(item): (index, item) for index, item in enumerate(functions)}
+    def use_functions(self, model: ModelProto) -> None:
+        """Take a model's local functions, and forget what was concluded from any earlier ones."""
+        self._model = model
+        self._imports = opset_versions(model)
+        self._functions = {function_key(item): (index, item) for index, item in enumerate(model.functions)}
         self._function_names = {key[:2] for key in self._functions}
         self._bodies: dict[Hashable, TypedScope] = {}
-        self._calls: dict[Hashable, dict[Hashable, Call]] = {}
-        """By the opsets in force, and then by operator, attributes and number of outputs."""
+        self._calls: dict[Hashable, Call] = {}
 
     # Scopes
 
@@ -106,7 +128,6 @@ class Engine:
         self,
         function: FunctionProto,
         step: str,
-        caller: TypedScope,
         inputs: Sequence[Value],
         given: Mapping[str, AttributeProto],
     ) -> TypedScope | None:
@@ -118,7 +139,7 @@ class Engine:
             raise BadSignature(
                 f"passes {counted(len(inputs), 'input')} to a function of {len(function.input)}"
             )
-        key = (identity, *caller.opsets.items(), *inputs, *given, *map(_attribute_key, given.values()))
+        key = (identity, *inputs, *given, *map(_attribute_key, given.values()))
         if key in self._bodies:
             return self._bodies[key]
         self._nodes_in_calls += len(function.node) + _NODES_PER_CALL
@@ -126,8 +147,12 @@ class Engine:
             return None
 
         arguments = {attribute.name: attribute for attribute in function.attribute_proto} | dict(given)
-        scope = TypedScope(function, caller.model, None, step, arguments)
-        scope.opsets = {**caller.opsets, **opset_versions(function)}
+        scope = TypedScope(function, self._model, None, step, arguments)
+        # The model's imports stand in for those that it lacks. There may be one for each function.
+        used = {"", *(canonical_domain(node.domain) for node in find_all(function, NodeProto, "domain"))}
+        scope.opsets = {name: self._imports[name] for name in used if name in self._imports} | opset_versions(
+            function
+        )
         scope.values.update(dict.fromkeys(function.input, OMITTED))
         scope.values.update(zip(function.input, inputs, strict=False))
         generated = len(self.symbols.generated)
@@ -161,47 +186,36 @@ class Engine:
     def recall(self, graph: GraphProto, opsets: Mapping[str, int], inputs: Inputs) -> Results | None:
         """The outputs of a graph's only node, if they are in the memo."""
         [(op_type, domain, attributes, _, outputs)] = rows(graph.node, *_FIELDS)
-        call = self._calls_under(opsets).get((op_type, domain, attributes, len(outputs)))
+        call = self._calls.get((op_type, domain, opsets.get(domain), attributes, len(outputs)))
         return call.memo.get(inputs) if call else None
-
-    def _calls_under(self, opsets: Mapping[str, int]) -> dict[Hashable, Call]:
-        return self._calls.setdefault(frozenset(opsets.items()), {})
 
     def _walk(self, scope: TypedScope, boundary: Boundary, nodes: _Rows, *, in_order: bool) -> int | None:
         """Infer some nodes. Unless they are known to be in order, stop at one that may come too early."""
-        calls, skipped = self._calls_under(scope.opsets), boundary.skipped("node")
-        generated, memoize = self.symbols.generated, self.facts.memoize
-        # Outputs with new symbols are shared only by nodes that read the very same values.
-        by_names: dict[tuple[Call, tuple[str, ...]], Results] = {}
+        skipped = boundary.skipped("node")
 
-        def answer(
-            index: int, key: Hashable, call: Call | None, inputs: Inputs, names: tuple[str, ...]
-        ) -> Results | None:
-            nonlocal in_order
-            lacks_input = NOTHING in inputs
-            if not in_order and (lacks_input or (call is None and index in scope.children)):
-                if not scope.flow.is_sorted:
-                    return None
-                in_order = True
-            if call is None and self._is_plain(node := scope.node(index)):
-                call = calls[key] = self._new_call(node, {})
-            if call is None or index in skipped:
-                return self._visit(scope, scope.node(index), None if index in skipped else inputs)
-            if by_names and (call, names) in by_names:
-                return by_names[call, names]
-            count = len(generated)
-            results = call.infer(inputs)
-            if call.node.faults:
-                _report_all(scope, index, call)
-            elif count < len(generated):
-                by_names[call, names] = results
-            elif not lacks_input:  # Those must come here, for the order.
-                if len(call.memo) > _MAX_MEMO:
-                    call.memo.clear()
-                memoize(call.memo, inputs, results)
-            return results
+        def prepare(index: int, key: Hashable, inputs: Inputs) -> Call | Results | None:
+            if not in_order and (NOTHING in inputs or index in scope.children) and not scope.flow.is_sorted:
+                return None
+            if index in skipped:
+                return self._visit(scope, scope.node(index), None)
+            if key not in self._calls:
+                if not self._is_plain(node := scope.node(index)):
+                    return self._visit(scope, node, inputs)
+                self._calls[key] = self._new_call(node, {})
+            return self._calls[key]
 
-        return walk(nodes, scope.values, calls, answer, boundary.stated, boundary.meet, skipped)
+        steps = Steps(
+            self._calls,
+            scope.opsets,
+            prepare,
+            skipped,
+            self.symbols.generated,
+            self.facts.memoize if self.facts.is_supposing else setitem,
+            partial(_report_all, scope),
+            boundary.stated,
+            boundary.meet,
+        )
+        return walk(nodes, scope.values, steps)
 
     def _is_plain(self, node: _graph.Node) -> bool:
         """Whether a node's outputs follow from its inputs, wherever it stands."""
@@ -256,7 +270,7 @@ class Engine:
             if len(node.outputs) > len(function.output):
                 taken = counted(len(node.outputs), "output")
                 raise BadSignature(f"takes {taken} from a function of {len(function.output)}")
-            body = self.infer_function(function, f"functions[{position}]", scope, inputs, node.attributes)
+            body = self.infer_function(function, f"functions[{position}]", inputs, node.attributes)
         except InferenceError as error:
             _report(scope, node.index, kind_of(error), str(error))
             return ()
@@ -291,8 +305,8 @@ def _report(scope: TypedScope, index: int, kind: FaultKind, complaint: str) -> N
 
 
 def _report_all(scope: TypedScope, index: int, call: Call) -> None:
-    while call.node.faults:
-        _report(scope, index, *call.node.faults.pop(0))
+    while call.faults:
+        _report(scope, index, *call.faults.pop(0))
 
 
 def _decoded(value: Any, model_path: StrPath | None) -> Any:

@@ -145,6 +145,10 @@ class Facts:
                     table[key] = old
             self._proofs, self._simplest = answers
 
+    @property
+    def is_supposing(self) -> bool:
+        return self._supposing > 0
+
     def memoize(self, memo: dict[Any, Any], key: Any, conclusion: Any) -> None:
         """Keep a conclusion for as long as the facts from which it may have been drawn."""
         if self._trail:

@@ -168,8 +168,7 @@ def infer_function_output_types(
     engine, inputs = _engine_for(input_types)
     inputs = [OMITTED if value is NOTHING else value for value in inputs]
     given = {attribute.name: attribute for attribute in attributes}
-    caller = TypedScope(GraphProto(), ModelProto())
-    scope = engine.infer_function(function, "function", caller, inputs, given)
+    scope = engine.infer_function(function, "function", inputs, given)
     if scope is None:
         return [TypeProto() for _ in function.output]
     _raise_for(Analysis(scope).faults)
@@ -179,7 +178,7 @@ def infer_function_output_types(
 def _engine_for(types: Iterable[TypeProto]) -> tuple[Engine, list[Value]]:
     symbols: dict[str, Dim] = {}
     values = [read_type(proto, lambda name: symbols.setdefault(name, symbol(name))) for proto in types]
-    return Engine(Overruling(frozenset(symbols)), Facts()), values
+    return Engine(ModelProto(), Overruling(frozenset(symbols)), Facts()), values
 
 
 def _type(value: Value, engine: Engine) -> TypeProto:

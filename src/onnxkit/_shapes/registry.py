@@ -96,8 +96,14 @@ def _versions(op_type: str, domain: str) -> list[Rule]:
 def _modules(domain: str) -> list[str]:
     """A domain's modules, the commonest last. Their names start with the first three words of its own."""
     prefix = "_".join(str(domain).split(".")[:3])
-    names = [module.name for module in pkgutil.iter_modules(importlib.import_module(_RULES_PACKAGE).__path__)]
     names = [
-        name for name in names if name.startswith(prefix) and name.startswith(("ai_", "com_")) == bool(prefix)
+        name
+        for name in _all_modules()
+        if name.startswith(prefix) and name.startswith(("ai_", "com_")) == bool(prefix)
     ]
     return sorted(names, key=lambda name: name in _COMMON_MODULES)
+
+
+@cache
+def _all_modules() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(importlib.import_module(_RULES_PACKAGE).__path__)]

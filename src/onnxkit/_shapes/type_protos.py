@@ -66,27 +66,26 @@ def type_maker(spell: Callable[[Dim], Dim]) -> Callable[[Value], TypeProto | Non
 
     The types are decoded from bytes, so that a copy of one only shares them.
     """
-    make_tensor, make_shape = Maker(TypeProto.Tensor, "elem_type", "shape"), Maker(TensorShapeProto, "dim")
+    make_number = Maker(TensorShapeProto.Dimension, "dim_value")
+    make_name = Maker(TensorShapeProto.Dimension, "dim_param")
+    make_shape = Maker(TensorShapeProto, "dim")
+    make_tensor = Maker(TypeProto.Tensor, "elem_type", "shape")
+    make_type = Maker(TypeProto, "tensor_type")
 
     @cache
     def dimension(dim: Dim) -> TensorShapeProto.Dimension:
         dim = dim if isinstance(dim, int) else spell(dim)
-        entry = TensorShapeProto.Dimension()
         if isinstance(dim, int):
-            entry.dim_value = dim
-        elif dim is not UNKNOWN:
-            entry.dim_param = str(dim)
-        return entry.FromString(entry.SerializeToString())
+            return make_number(dim)
+        return make_name(None if dim is UNKNOWN else str(dim))
 
     @cache
     def make(value: Value) -> TypeProto | None:
         if value.kind == "tensor" and value.dtype and value.dims is not None:
-            proto = TypeProto(tensor_type=make_tensor(value.dtype, make_shape([*map(dimension, value.dims)])))
-        elif is_writable(value):
-            proto = to_type_proto(map_dims(value, spell))
-        else:
+            return make_type(make_tensor(value.dtype, make_shape([*map(dimension, value.dims)])))
+        if not is_writable(value):
             return None
-        return TypeProto.FromString(proto.SerializeToString())
+        return TypeProto.FromString(to_type_proto(map_dims(value, spell)).SerializeToString())
 
     return make
 

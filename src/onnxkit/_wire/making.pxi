@@ -12,7 +12,8 @@ cdef class Maker:
         self.info = class_info(cls)
         for name in field_names:
             field = field_named(self.info, name)
-            if field.rivals or field.packed or (self.count and field.index <= self.fields[self.count - 1].index):
+            may_clash = field.rivals and len(field_names) > 1
+            if may_clash or field.packed or (self.count and field.index <= self.fields[self.count - 1].index):
                 raise ValueError(f"{label(field)} is in a oneof, packed, or out of order")
             self.fields[self.count] = field
             self.count += 1
