@@ -4,6 +4,7 @@ import pytest
 from support.inferred import dims_of, parse, shapes, types_of
 
 import onnxkit
+from onnxkit._graph import Scope
 from onnxkit._shapes import analyze
 
 
@@ -106,8 +107,8 @@ def test_analyze_changes_nothing_and_can_pass_over_declarations_and_broken_parts
     model = parse(STALE)
     before = model.SerializeToString()
     assert analyze(model, use_declared=False).faults == []
-    assert analyze(model, skip=["graph.node[0]"]).faults == []
-    assert analyze(model, skip=["graph.input[0]"]).faults == []
+    for field in ("node", "input"):
+        assert analyze(model, skip=[Scope(model.graph, model).place(field, 0)]).faults == []
     assert model.SerializeToString() == before
 
 

@@ -20,7 +20,18 @@ from onnxkit._proto import (
     require_message,
 )
 from onnxkit._rewriting import nested_names, require_text
-from onnxkit._shapes import UNKNOWN, Analysis, Dim, Shape, analyze, annotate, read_type, symbol, symbols_of
+from onnxkit._shapes import (
+    UNKNOWN,
+    Analysis,
+    Dim,
+    Shape,
+    analyze,
+    annotate,
+    name_input_sizes,
+    read_type,
+    symbol,
+    symbols_of,
+)
 from onnxkit._wire import find_all
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
@@ -35,6 +46,7 @@ def set_dims(model: ModelProto, sizes: Mapping[str, int]) -> None:
     """
     require_message(model, ModelProto)
     trial = copy.copy(model)
+    name_input_sizes(trial.graph, sizes)
     symbols = Symbols(trial)
     known = symbols.names
     for name in sizes:
@@ -44,6 +56,7 @@ def set_dims(model: ModelProto, sizes: Mapping[str, int]) -> None:
     symbols.replace(numbers)
     analysis = _consistent_analysis(trial, model)
 
+    name_input_sizes(model.graph, sizes)
     Symbols(model).replace(numbers)
     _record(analysis, trial, model)
 

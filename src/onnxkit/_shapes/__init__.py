@@ -13,7 +13,14 @@ from onnxkit._shapes.dims import Shape, broadcast_dim, format_shape, product, su
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, compact_text, symbol, symbols_of
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import Fault, FaultKind, PlacedFault
-from onnxkit._shapes.inputs import input_symbols, input_values, is_long, parse_assumption, require_symbols
+from onnxkit._shapes.inputs import (
+    input_symbols,
+    input_values,
+    is_long,
+    name_input_sizes,
+    parse_assumption,
+    require_symbols,
+)
 from onnxkit._shapes.merging import join, map_dims, same_type
 from onnxkit._shapes.parsing import evaluate, parse_dim
 from onnxkit._shapes.results import Analysis, TypedScope

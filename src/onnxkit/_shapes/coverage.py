@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from onnxkit._graph import FunctionKey, local_functions, select_nodes
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes.analysis import analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate
-from onnxkit._shapes.expr import symbols_of
+from onnxkit._shapes.expr import UNKNOWN, Expr, symbol, symbols_of
 from onnxkit._shapes.faults import Fault
-from onnxkit._shapes.inputs import input_symbols, require_symbols
+from onnxkit._shapes.inputs import input_symbols, require_symbols, spell_assumption
 from onnxkit._shapes.registry import has_rule
 from onnxkit._shapes.results import Analysis, TypedScope
 from onnxkit._shapes.type_protos import is_writable
@@ -26,6 +27,8 @@ from onnxkit.errors import EditError, InferenceError
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
+
+_USUAL_BOUND = 16384
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Coverage:
     first_loss: Loss | None
     faults: list[Fault]
     suggestions: list[str]
-    """Assumptions that would shorten the long formulas, if they hold of your inputs."""
+    """Assumptions that would shorten long formulas or replace new symbols, if they hold of your inputs."""
     shown: list[Shown]
 
 
@@ -91,8 +94,13 @@ def infer(
     """
     require_message(model, ModelProto)
     require_symbols(dims or {}, input_symbols(model.graph))
-    analysis = analyze(model, model_path=model_path, sizes=dims, assume=assume)
-    coverage = _measure(analysis, local_functions(model), [show] if isinstance(show, str) else list(show))
+    assume, show = ([texts] if isinstance(texts, str) else list(texts) for texts in (assume, show))
+    analyze_with = partial(analyze, model, model_path=model_path, sizes=dims)
+    analysis = analyze_with(assume=assume)
+    coverage = _measure(analysis, local_functions(model), show)
+    if (coverage.new_symbols or coverage.first_loss) and (bounds := _bounds_for_casts(analysis)):
+        if _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
+            coverage.suggestions.extend(bounds)
     annotate(analysis)
     return coverage
 
@@ -116,6 +124,27 @@ def _measure(analysis: Analysis, functions: Container[FunctionKey], patterns: li
         faults=[Fault(fault.path, fault.kind, fault.message) for fault in analysis.faults],
         suggestions=suggest_assumptions(analysis, sizes),
         shown=_shown(analysis.graph, patterns) if patterns else [],
+    )
+
+
+def _bounds_for_casts(analysis: Analysis) -> list[str]:
+    """Assumptions under which the sizes that a Cast has lost would fit int32 or float32."""
+    lost: set[str] = set()
+    for scope in analysis.graph.walk(dead=False):
+        for node in scope.nodes("Cast"):
+            before, after = scope[node.input()].data or (), scope[node.output()].data or ()
+            for size, result in zip(before, after, strict=False):
+                lost |= size.symbols if isinstance(size, Expr) and result is UNKNOWN else set()
+    names = sorted(lost & analysis.input_symbols)
+    usable = [name for name in names if not analysis.facts.at_most(_USUAL_BOUND, symbol(name))]
+    return [spell_assumption(symbol(name), "<=", _USUAL_BOUND) for name in usable]
+
+
+def _open_sizes(analysis: Analysis) -> int:
+    """How many sizes are no formula of the inputs' symbols."""
+    shapes = (value.dims or (UNKNOWN,) for scope in analysis.graph.walk() for value in scope.values.values())
+    return sum(
+        dim is UNKNOWN or not symbols_of(dim) <= analysis.input_symbols for dims in shapes for dim in dims
     )
 
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from onnxkit._proto import GraphProto
+from onnxkit._proto import GraphProto, TensorShapeProto
 from onnxkit._shapes.dims import substitute
 from onnxkit._shapes.expr import MAX_TEXT, UNKNOWN, Dim, operand_text, symbol, symbols_of, terms_of, text_of
 from onnxkit._shapes.facts import Facts, atoms_of
 from onnxkit._shapes.parsing import build_dim
 from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import Value
+from onnxkit._wire import find_all
 from onnxkit._wording import printable, quoted, suggestion
 from onnxkit.errors import InferenceError
 
@@ -59,6 +60,13 @@ def input_values(graph: GraphProto) -> dict[str, Value]:
 
 def input_symbols(graph: GraphProto) -> list[str]:
     return list(Inputs(graph).symbols)
+
+
+def name_input_sizes(graph: GraphProto, names: Container[str]) -> None:
+    """Write some of the symbols of unnamed sizes into the inputs."""
+    for name, (position, axis) in Inputs(graph).unnamed.items():
+        if name in names:
+            find_all(graph.input[position], TensorShapeProto)[0].dim[axis].dim_param = name
 
 
 def require_symbols(sizes: Mapping[str, int], known: Sequence[str], also: Container[str] = ()) -> None:
@@ -167,7 +175,7 @@ def suggest(dims: Iterable[Dim], facts: Facts, symbols: Container[str]) -> list[
             if best is None or lengths[best] >= sum(len(text_of(dim)) for dim in simplest):
                 break
             _suppose(facts, *best)
-            chosen.append(_spell(*best))
+            chosen.append(spell_assumption(*best))
     return chosen
 
 
@@ -197,7 +205,7 @@ def _suppose(facts: Facts, left: Dim, sign: str, right: Dim) -> None:
         facts.learn_at_most(*((left, right) if sign == "<=" else (right, left)))
 
 
-def _spell(left: Dim, sign: str, right: Dim) -> str:
+def spell_assumption(left: Dim, sign: str, right: Dim) -> str:
     """As `parse_assumption` takes it: a remainder with `%`, and a name that is a formula in `dim('...')`."""
     text = f"{text_of(left)} {sign} {text_of(right)}"
     for atom in atoms_of(left):

@@ -83,7 +83,7 @@ def _print(coverage: Coverage) -> None:
         say(f"The shape is first lost at {loss.path} {loss.node}:", fg="yellow")
         say(f"  {quoted(loss.value)} is {loss.type}, because {loss.reason}.")
     if coverage.suggestions:
-        say("Some formulas are long. If it holds of your inputs, this would shorten them:")
+        say("The shapes would be simpler with this, if it holds of your inputs:")
         say("  " + " ".join(f"--assume {shlex.quote(printable(fact))}" for fact in coverage.suggestions))
     for fault in coverage.faults[:_MAX_LISTED]:
         say(f"Warning: {fault}.", fg="yellow")

@@ -6,7 +6,6 @@ from onnxkit._shapes.rules import (
     UNKNOWN,
     Dim,
     Node,
-    Output,
     Outputs,
     Shape,
     Value,
@@ -29,10 +28,10 @@ from onnxkit.errors import InferenceError
 
 
 @rule("Concat")
-def concat(*parts: Value, axis: int = 1) -> Output:
+def concat(*parts: Value, axis: int = 1) -> Value:
     ranked = [part.dims for part in parts if part.dims is not None]
     if not ranked:
-        return None
+        return Value()
     axis = normal_axis(axis, len(ranked[0]))
     shape = list(ranked[0])
     length: Dim = 0 if len(ranked) == len(parts) else UNKNOWN
@@ -48,9 +47,10 @@ def concat(*parts: Value, axis: int = 1) -> Output:
             )
         shape = list(agree_shapes(tuple(shape), dims, "the shapes"))
     shape[axis] = length
+    result = Value(0, tuple(shape))
     if parts[0].is_small and any(part.data for part in parts) and all(part.is_small for part in parts):
-        return holding(Value(dims=tuple(shape)), lambda: concatenate(parts, axis))
-    return tuple(shape)
+        return holding(result, lambda: concatenate(parts, axis))
+    return result
 
 
 @rule("Split")
