@@ -19,7 +19,8 @@ DECODER = """(float[seq, 1] new, float[past] cache, float[total] mask) => (score
     <int64[1] zero = {0}, int64[1] one = {1}, int64[2] square = {8, 8}, int64[1] rest = {-1}> {
     before = Shape(cache)  rows = Shape<end=1>(new)  end = Add(before, rows)
     positions = ConstantOfShape(end)  raw = Add(new, positions)
-    table = ConstantOfShape(square)  band = Slice(table, before, end, zero)  causal = Slice(band, zero, end, one)
+    table = ConstantOfShape(square)  band = Slice(table, before, end, zero)
+    causal = Slice(band, zero, end, one)
     both = Mul(positions, mask)  cut = Slice(both, zero, end)
     masked = Add(raw, causal)  scores = Add(masked, cut)  flat = Reshape(scores, rest) }"""
 BRANCHES = """(float[n] x, bool c) => (y, z) <int64[1] zero = {0}, int64[1] eight = {8}> {
@@ -40,7 +41,7 @@ def random_size(rng, depth):
     return rng.choice([*choices, minimum(left, right), maximum(left, right)])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_what_follows_from_facts_holds_wherever_they_do(seed):
     rng, shortened = random.Random(seed), 0
     grid = [

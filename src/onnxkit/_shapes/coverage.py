@@ -98,9 +98,9 @@ def infer(
     analyze_with = partial(analyze, model, model_path=model_path, sizes=dims)
     analysis = analyze_with(assume=assume)
     coverage = _measure(analysis, local_functions(model), show)
-    if (coverage.new_symbols or coverage.first_loss) and (bounds := _bounds_for_casts(analysis)):
-        if _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
-            coverage.suggestions.extend(bounds)
+    bounds = _bounds_for_casts(analysis) if coverage.new_symbols or coverage.first_loss else []
+    if bounds and _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
+        coverage.suggestions.extend(bounds)
     annotate(analysis)
     return coverage
 

@@ -57,7 +57,9 @@ class Facts:
         return self.simplify(left - right) == 0 or (self.at_most(left, right) and self.at_most(right, left))
 
     def differ(self, left: Dim, right: Dim) -> bool:
-        return self.at_most(left + 1, right) or self.at_most(right + 1, left)
+        gap = left - right
+        is_indivisible = gap is not UNKNOWN and _reduced(gap) + _reduced(-gap) != 0  # as `2*n - 3` is
+        return is_indivisible or self.at_most(1, gap) or self.at_most(gap, -1)
 
     def simplify(self, dim: Dim) -> Dim:
         """An equal size, without the minima, broadcasts and roundings that the facts decide."""
@@ -177,11 +179,17 @@ class Facts:
             name in self._least or name in self._naturals or name in self._zeros for name in dim.symbols
         )
 
+    def _smallest(self, name: str) -> int:
+        least = self._least[name]
+        return least + -least % self._divisors.get(symbol(name), 1)
+
     def _prove(self, dim: Dim, steps: int) -> bool:
         """Whether `dim` is zero or more, by taking from it up to `steps` expressions that are."""
         if not _is_usable(dim):
             return isinstance(dim, int) and dim >= 0
-        shifts = {name: symbol(name) + self._least[name] for name in symbols_of(dim) if name in self._least}
+        shifts = {
+            name: symbol(name) + self._smallest(name) for name in symbols_of(dim) if name in self._least
+        }
         if lowest(substitute(dim, shifts)) >= 0:
             return True
         if not steps:

@@ -6,9 +6,17 @@ import click
 
 from onnxkit import editing
 from onnxkit._cli.edits import rewriting
-from onnxkit._cli.options import dim_option, model_argument, output_option, pairs_option, shape_option
+from onnxkit._cli.options import (
+    assume_option,
+    dim_option,
+    model_argument,
+    output_option,
+    pairs_option,
+    shape_option,
+)
 from onnxkit._cli.terminal import note
 from onnxkit._cli.verifying import Verifier, verify_option
+from onnxkit._shapes import infer
 from onnxkit._wording import counted
 
 
@@ -20,6 +28,7 @@ from onnxkit._wording import counted
 @click.option("--inline", metavar="NAME", multiple=True, help="Inline one function: NAME or DOMAIN.NAME.")
 @shape_option
 @dim_option
+@assume_option
 @click.option("--expose", metavar="NAME", multiple=True, help="Make a value an output too.")
 @pairs_option("--rename", "renames", "OLD=NEW", "Rename a value. All renames happen at once.")
 @pairs_option("--meta", "metadata", "KEY=VALUE", "Set a metadata entry. Other keys stay.")
@@ -33,6 +42,7 @@ def command(
     inline: tuple[str, ...],
     shapes: dict[str, list[int | str | None]],
     dims: dict[str, int],
+    assume: tuple[str, ...],
     expose: tuple[str, ...],
     renames: dict[str, str],
     metadata: dict[str, str],
@@ -61,13 +71,15 @@ def command(
             editing.set_shapes(loaded, {old_names.get(name, name): shape for name, shape in shapes.items()})
         if dims:
             editing.set_dims(loaded, dims)
+        if assume:
+            infer(loaded, assume=assume)
         if expose:
             editing.expose(loaded, [old_names.get(name, name) for name in expose])
         if renames:
             editing.rename(loaded, renames)
         editing.set_metadata(loaded, metadata)
         pruned = editing.prune(loaded) if prune else None
-        verify(model, loaded, renames=renames)
+        verify(model, loaded, renames=renames, assume=assume)
     if pruned:
         note(
             f"Removed {counted(pruned.nodes, 'node')}, {counted(pruned.initializers, 'initializer')}, "
