@@ -9,13 +9,13 @@ from onnxkit._shapes.rules import (
     TypeMismatch,
     Value,
     agree,
-    require,
     rule,
     shape_of_rank,
 )
 from onnxkit._shapes.rules.attention import Heads, attend
 from onnxkit._shapes.rules.operands import match_shape, named_type, share
 from onnxkit._shapes.subgraph import Subgraph
+from onnxkit.errors import InferenceError
 
 _STATES = {"Adagrad": 1, "Adam": 2, "Momentum": 1}
 """How many tensors each optimizer keeps for each one that it trains."""
@@ -47,7 +47,8 @@ def flex_attention(
 
 def _check_modifier(modifier: Subgraph, scores: Value, name: str) -> None:
     graph = modifier.graph
-    require(len(graph.input) == len(graph.output) == 1, f"expected {name} to have one input and one output")
+    if not len(graph.input) == len(graph.output) == 1:
+        raise InferenceError(f"expected {name} to have one input and one output")
     (modified,) = modifier.run([scores])
     if modified.dtype and scores.dtype and modified.dtype != scores.dtype:
         raise TypeMismatch(f"expected {name} to give {scores}, found {modified}")
