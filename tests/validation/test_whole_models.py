@@ -245,3 +245,11 @@ def test_a_second_import_of_a_domain_is_one_finding(minilm):
     model = onnxkit.load(minilm, mmap=True)
     model.opset_import.add(domain="", version=1)
     assert codes_of(model) == ["invalid-opset"]
+
+
+@pytest.mark.parametrize(("outputs", "valid"), [("y", True), ("y, mean", False)])
+def test_the_full_check_minds_a_stash_type_just_when_an_output_has_it(outputs, valid):
+    call = f"{outputs} = LayerNormalization <stash_type = -9> (x, x)"
+    data = with_custom_domain(f"(float[2] x) => (float[2] y) {{ {call} }}").SerializeToString()
+    for module in (onnx.checker, checker):
+        assert is_valid(partial(module.check_model, full_check=True), data) == valid

@@ -246,7 +246,13 @@ def _escapes_inference(fault: PlacedFault, first_opaque: Mapping[str, int]) -> b
     follows_opaque = any(node.index > first_opaque.get(node.scope.path, node.index) for node in around)
     if follows_opaque and fault.kind != "type":
         return True
-    return fault.kind in ("shape", "tolerated") and bool(around) and around[0].op_type in _TRUSTED
+    return fault.kind in ("shape", "tolerated") and bool(around) and _is_trusted(around[0])
+
+
+def _is_trusted(node: Node) -> bool:
+    if node.is_op("LayerNormalization") and node.outputs[1:]:
+        return node.get("stash_type", 0) in DTYPES  # It is the type of the statistics.
+    return node.op_type in _TRUSTED
 
 
 def read_model(path: StrPath) -> _proto.ModelProto:
