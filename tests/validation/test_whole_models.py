@@ -247,9 +247,12 @@ def test_a_second_import_of_a_domain_is_one_finding(minilm):
     assert codes_of(model) == ["invalid-opset"]
 
 
-@pytest.mark.parametrize(("outputs", "valid"), [("y", True), ("y, mean", False)])
-def test_the_full_check_minds_a_stash_type_just_when_an_output_has_it(outputs, valid):
-    call = f"{outputs} = LayerNormalization <stash_type = -9> (x, x)"
-    data = with_custom_domain(f"(float[2] x) => (float[2] y) {{ {call} }}").SerializeToString()
-    for module in (onnx.checker, checker):
-        assert is_valid(partial(module.check_model, full_check=True), data) == valid
+def test_the_full_check_minds_a_stash_type_just_when_an_output_has_it():
+    def normalizing(outputs):
+        call = f"{outputs} = LayerNormalization <stash_type = -9> (x, x)"
+        return with_custom_domain(f"(float[2] x) => (float[2] y) {{ {call} }}").SerializeToString()
+
+    for module, error in (onnx.checker, ValueError), (checker, checker.ValidationError):
+        module.check_model(normalizing("y"), full_check=True)
+        with pytest.raises(error, match="-9"):
+            module.check_model(normalizing("y, mean"), full_check=True)
