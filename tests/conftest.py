@@ -12,6 +12,9 @@ from click.testing import CliRunner
 
 pytest_plugins = ["support.browser"]
 
+# Else a command would turn a crash into exit 1, which many tests expect.
+os.environ["ONNXKIT_TRACEBACK"] = "1"
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

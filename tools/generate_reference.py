@@ -22,7 +22,8 @@ COMMANDS = """\
 ## Commands
 
 A command writes only to `-o`. With `--json` it prints one object and nothing else. It exits 0 on
-success; 1 on a finding, a difference or a bad file; and 2 on wrong usage.
+success; 1 on a finding, a difference or a bad file; and 2 on wrong usage. A fault in onnxkit itself
+takes one line and exits 1; with `ONNXKIT_TRACEBACK=1` in the environment it gives its traceback.
 """
 
 

@@ -1,15 +1,23 @@
 """The `onnxkit` command. Each module of `commands` is one subcommand, imported when it is called."""
 
 import importlib
+import os
 import pkgutil
 import warnings
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 from onnxkit._cli import commands
 from onnxkit._cli.terminal import describe_error, note
+from onnxkit._wording import printable
 from onnxkit.errors import OnnxkitError
+
+_TRACEBACK = "ONNXKIT_TRACEBACK"
+_LONGEST_DETAIL = 120
+# click ends these itself, a closed pipe quietly.
+_ENDINGS = (click.ClickException, click.Abort, Exit, BrokenPipeError, KeyboardInterrupt, SystemExit)
 
 
 class _Commands(click.Group):
@@ -27,10 +35,21 @@ class _Commands(click.Group):
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             try:
                 return super().invoke(ctx)
-            except BrokenPipeError:
-                raise  # click ends quietly
+            except _ENDINGS:
+                raise
             except (OnnxkitError, OSError) as error:
                 raise click.ClickException(describe_error(error)) from error
+            except BaseException as error:  # A panic of a library in Rust is no `Exception`.
+                if os.environ.get(_TRACEBACK):
+                    raise
+                raise click.ClickException(_describe_surprise(error)) from error
+
+
+def _describe_surprise(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    detail = printable(f"{type(error).__name__}: {error}".removesuffix(": "))[:_LONGEST_DETAIL]
+    return f"onnxkit has a fault ({detail}). For the details to report, run it again with {_TRACEBACK}=1."
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
