@@ -108,20 +108,24 @@ class Drawn:
         return max(len(layout["boxes"]) for layout in self.data["layouts"])
 
     def check_geometry(self):
-        """Nothing overlaps, and each wire joins its two boxes and meets no other."""
         for layout in self.data["layouts"]:
-            boxes = layout["boxes"]
-            for a, b in combinations(boxes + [label for label in layout["labels"] if label[2]], 2):
-                assert not _overlap(a, b)
-            for source, target, *numbers in layout["wires"]:
-                points = list(zip(numbers[::2], numbers[1::2], strict=True))
-                for (x, y), box, side in (points[0], boxes[source], 1), (points[-1], boxes[target], 0):
-                    assert box[0] < x < box[0] + box[2]
-                    assert y == box[1] + side * box[3]
-                # A curve stays within the rectangle of its ends.
-                for (x1, y1), (x2, y2) in pairwise(points):
-                    assert y1 <= y2
-                    assert not any(_overlap((min(x1, x2), y1, abs(x2 - x1), y2 - y1), box) for box in boxes)
+            check_layout(layout)
+
+
+def check_layout(layout):
+    """Nothing overlaps, and each wire joins its two boxes and meets no other."""
+    boxes = layout["boxes"]
+    for a, b in combinations(boxes + [label for label in layout["labels"] if label[2]], 2):
+        assert not _overlap(a, b)
+    for source, target, *numbers in layout["wires"]:
+        points = list(zip(numbers[::2], numbers[1::2], strict=True))
+        for (x, y), box, side in (points[0], boxes[source], 1), (points[-1], boxes[target], 0):
+            assert box[0] < x < box[0] + box[2]
+            assert y == box[1] + side * box[3]
+        # A curve stays within the rectangle of its ends.
+        for (x1, y1), (x2, y2) in pairwise(points):
+            assert y1 <= y2
+            assert not any(_overlap((min(x1, x2), y1, abs(x2 - x1), y2 - y1), box) for box in boxes)
 
 
 def _overlap(a, b):

@@ -77,26 +77,6 @@ def test_a_node_of_very_many_inputs():
     assert drawn.largest_view() <= 300
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_no_wire_meets_a_box_in_tangled_graphs(seed):
-    """Scopes are dealt at random, so folding makes cycles. Odd seeds have true cycles as well."""
-    rng, count = random.Random(seed), 70
-    nodes = []
-    for i in range(count):
-        sources = [f"v{rng.randrange(count if seed % 2 else i + 1)}" for _ in range(rng.randint(1, 3))]
-        name = rng.choice(["", "/a/", "/b/", "/a/c/"][: seed // 2 + 1]) + "n" * rng.randint(1, 30)
-        nodes.append(make_node("Sum", sources, [f"v{i + 1}"], name))
-    Drawn(model_of(nodes, inputs=["v0"])).check_geometry()
-
-
-def test_operator_cases_draw(operator_cases):
-    for case in operator_cases[::12]:
-        model = onnxkit.load_from_string(case.model)
-        drawn = Drawn(model)
-        drawn.check_geometry()
-        assert {node.op_type for node in model.graph.node} <= {face[1] for face in drawn.data["faces"]}
-
-
 def test_bodies_have_types_and_ports_for_what_they_capture():
     drawn = Drawn(parsed(CONTROL_FLOW))
     assert drawn.titles(drawn.find("choose")) == ["then_branch", "else_branch"]

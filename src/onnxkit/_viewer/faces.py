@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from onnxkit._viewer import phrases
-from onnxkit._viewer.families import family_of
 from onnxkit._viewer.scene import Item, Rows, Signal
 from onnxkit._viewer.wiring import Box, Port, is_row_of
 from onnxkit._wording import counted
@@ -18,6 +17,18 @@ _TITLE_SIZE, _SMALL_SIZE = 14, 11.5  # The title is bold, and so as wide as a la
 _HEAD_HEIGHT, _PORT_HEIGHT, _ROW_HEIGHT, _ROWS_PADDING = 30, 24, 17, 8
 _TELLING_ATTRIBUTES = ("perm", "axis", "axes", "to", "strides", "dilations", "group", "mode", "equation")
 _PLAIN_SETTING = re.compile(r"(strides|dilations|group) \[?1(, 1)*\]?")
+# An operator's family gives its box a colour. The first match counts.
+# Patterns, not lists, so that the fused operators of other domains fit too.
+_FAMILIES = {
+    "control": r"^(If|Loop|Scan|SequenceMap)$",
+    "quantization": r"[qQ]uantizeLinear|^Cast",
+    "layer": r"MatMul|Gemm|Conv(?!ert)|Einsum|Attention|LSTM|GRU|RNN|MoE|Regressor|Classifier|TreeEnsemble",
+    "normalization": r"Norm|^LRN$|^Dropout$|^Scaler$",
+    "activation": r"[rR]elu|[GSC]elu|^Elu|Sigmoid|Soft|Hard|Swi|^(Tanh|Mish|Erf|Clip|Shrink)$",
+    "reduction": r"Pool|Reduce|^Arg|^(TopK|Cum.*|Resize|Upsample|RoiAlign|GridSample)$",
+    "movement": r"Gather|Scatter|Sequence|^(Concat|Split|Slice|Pad|Tile|Expand|Compress|Trilu|OneHot)$",
+    "shape": r"Shape|[sS]queeze|Space|^(Reshape|Transpose|Flatten|Size|Identity|Constant|Range)$",
+}
 
 
 class Face(NamedTuple):
@@ -61,7 +72,12 @@ def _node_face(item: Item) -> Face:
         caption = ""
     if item.children or item.callee:
         return Face("group control", item.title, caption, (*rows, *_totals(item)))
-    return Face(f"node {family_of(item.title)}", item.title, caption, tuple(rows))
+    return Face(f"node {_family_of(item.title)}", item.title, caption, tuple(rows))
+
+
+@lru_cache(maxsize=1024)
+def _family_of(op_type: str) -> str:
+    return next((name for name, pattern in _FAMILIES.items() if re.search(pattern, op_type)), "other")
 
 
 def _node_count(item: Item) -> str:

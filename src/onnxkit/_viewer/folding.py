@@ -1,12 +1,18 @@
 """Nests the items of each body, so that no level has more boxes than can be read."""
 
+from itertools import accumulate, groupby, pairwise
+
 from onnxkit._shapes import total
-from onnxkit._viewer.parts import Splitter
 from onnxkit._viewer.scene import Item, Scene
 
 _MOST_ENDS = 12
 _FEWEST_SET_ASIDE = 3
 _ENDS = ("input", "output")
+_MOST_BOXES = 150
+_PART_SIZE = 50
+_SLACK = _PART_SIZE // 2
+_MOST_BOXES_WITH_MODULES = 40
+_SHORTEST_RUN = 6
 
 
 def fold(scene: Scene) -> None:
@@ -92,7 +98,7 @@ def _in_order(items: list[Item]) -> list[Item]:
 class _Folder:
     def __init__(self, items: list[Item]) -> None:
         self._arithmetic = _shape_arithmetic(items)
-        self._split = Splitter(items).split
+        self._split = _Splitter(items).split
 
     def ends(self, items: list[Item]) -> list[Item]:
         """The inputs or the outputs, in a box of their own when they are many."""
@@ -168,3 +174,66 @@ def _add_up(items: list[Item]) -> None:
             item.is_undercounted = any(child.is_undercounted for child in own)
             if len({child.mark for child in item.children}) == 1 and item.children[0].mark != "changed":
                 item.mark = item.children[0].mark
+
+
+class _Splitter:
+    """Cuts a level that has too many boxes into parts, at the places that the fewest values cross.
+
+    It serves one body, whose `items` are given in the order of their positions.
+    """
+
+    def __init__(self, items: list[Item]) -> None:
+        steps = [0] * (len(items) + 1)
+        members = set(items)
+        for start, item in enumerate(items):
+            for _, signal in item.outputs:
+                end = max((int(reader.position) for reader in signal.readers if reader in members), default=0)
+                if end > start:
+                    steps[start + 1] += 1
+                    steps[end + 1] -= 1
+        self._crossing = list(accumulate(steps))
+
+    def split(self, boxes: list[Item]) -> list[Item]:
+        if len(boxes) > _MOST_BOXES_WITH_MODULES and any(box.kind == "module" for box in boxes):
+            boxes = self._gather_loose_nodes(boxes)
+        return self._divide(boxes)
+
+    def _gather_loose_nodes(self, boxes: list[Item]) -> list[Item]:
+        """Fold each long run of nodes, so that the modules between them stand out."""
+        gathered: list[Item] = []
+        for is_module, group in groupby(boxes, lambda box: box.kind == "module"):
+            run = list(group)
+            if is_module or len(run) < _SHORTEST_RUN:
+                gathered += run
+            else:
+                gathered += self._divide(run) if len(run) > _MOST_BOXES else [_part(run)]
+        return gathered
+
+    def _divide(self, boxes: list[Item]) -> list[Item]:
+        if len(boxes) > _MOST_BOXES:
+            while len(boxes) > _PART_SIZE + _SLACK:
+                boxes = [_part(boxes[start:end]) for start, end in pairwise(self._cuts(boxes))]
+        return boxes
+
+    def _cuts(self, boxes: list[Item]) -> list[int]:
+        costs = [self._crossing[int(box.position)] for box in boxes]
+        cuts = [0]
+        while len(boxes) - cuts[-1] > _PART_SIZE + _SLACK:
+            ideal = cuts[-1] + _PART_SIZE
+            candidates = range(ideal - _SLACK, min(ideal + _SLACK, len(boxes) - _SLACK))
+            cuts.append(min((costs[at], abs(at - ideal), at) for at in candidates)[2])
+        return [*cuts, len(boxes)]
+
+
+def _part(boxes: list[Item]) -> Item:
+    title = f"{_label(boxes[0], 0)} … {_label(boxes[-1], -1)}"
+    return Item("part", title, position=boxes[0].position, children=boxes)
+
+
+def _label(box: Item, end: int) -> str:
+    """The name of what comes first (0) or last (-1) in a box."""
+    while box.kind == "part":
+        box = box.children[end]
+    if box.kind != "node":
+        return box.title
+    return box.caption or box.name.rpartition("/")[2] or f"{box.title} {int(box.position) + 1}"
