@@ -1,8 +1,7 @@
 """Symbolic dimensions, and the means to give inference a rule for an operator of your own."""
 
-from onnxkit._shapes import UNKNOWN, Coverage, Dim, Fault, Loss, Value, evaluate
+from onnxkit._shapes import UNKNOWN, Coverage, Dim, Fault, Loss, Shown, Value, evaluate, maximum, minimum
 from onnxkit._shapes.checks import agree, broadcast
-from onnxkit._shapes.dims import maximum, minimum
 from onnxkit._shapes.node import Node
 from onnxkit._shapes.registry import rule
 
@@ -13,6 +12,7 @@ __all__ = [
     "Fault",
     "Loss",
     "Node",
+    "Shown",
     "Value",
     "agree",
     "broadcast",

@@ -10,8 +10,7 @@ import pytest
 from support.inferred import dims_of, parse, shapes, types_of
 
 import onnxkit
-from onnxkit._shapes import compact_text, parse_dim, symbol
-from onnxkit._shapes.bounds import highest, lowest
+from onnxkit._shapes import compact_text, highest, lowest, parse_dim, symbol
 from onnxkit.shapes import UNKNOWN, broadcast, evaluate, maximum, minimum
 
 n, m = symbol("n"), symbol("m")

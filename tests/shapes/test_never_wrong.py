@@ -12,9 +12,7 @@ import pytest
 from support.inferred import RUNTIME_ERRORS, runner
 
 from onnxkit import TensorProto, helper, numpy_helper
-from onnxkit._shapes import analyze
-from onnxkit._shapes.dims import substitute
-from onnxkit._shapes.expr import Expr
+from onnxkit._shapes import Expr, analyze, substitute
 
 ROUNDS = int(os.environ.get("ONNXKIT_ROUNDS", "1"))
 FAR = 2**63 - 1

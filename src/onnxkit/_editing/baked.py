@@ -6,8 +6,16 @@ from itertools import takewhile
 
 from onnxkit._graph import FreshNames, Node, Scope, scopes, value_names
 from onnxkit._proto import GraphProto, ModelProto, TensorProto
-from onnxkit._shapes import UNKNOWN, Shape, TypedScope, analyze, format_shape, product, symbols_of
-from onnxkit._shapes.expr import exact_quotient
+from onnxkit._shapes import (
+    UNKNOWN,
+    Shape,
+    TypedScope,
+    analyze,
+    exact_quotient,
+    format_shape,
+    product,
+    symbols_of,
+)
 from onnxkit._wording import printable, quoted
 
 

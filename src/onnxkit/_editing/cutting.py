@@ -11,8 +11,7 @@ from onnxkit._graph import FreshNames, initializer_names, input_names, output_na
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, ValueInfoProto, require_message
 from onnxkit._rewriting import drop_named, nested_names, rename_nested, require_text, substitute_in_sharding
-from onnxkit._shapes import analyze, write_type
-from onnxkit._shapes.type_protos import is_writable
+from onnxkit._shapes import analyze, is_writable, write_type
 from onnxkit._wire import rows
 from onnxkit._wording import listed, quoted
 from onnxkit.errors import EditError

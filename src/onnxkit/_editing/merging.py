@@ -24,8 +24,7 @@ from onnxkit._graph import (
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message
 from onnxkit._rewriting import drop_named, keep_where, require_text, substitute_in_model
-from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, symbol, symbols_of
-from onnxkit._shapes.merging import reconcile
+from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, reconcile, symbol, symbols_of
 from onnxkit._wire import find_all
 from onnxkit._wording import listed, printable, quoted
 from onnxkit.errors import ConvertError, EditError, InferenceError

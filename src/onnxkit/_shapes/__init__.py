@@ -7,10 +7,35 @@ does both; `Inference` takes one node at a time. A `Value` holds dimensions, eac
 
 from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate
-from onnxkit._shapes.constants import tensor_value
+from onnxkit._shapes.calls import spell_type
+from onnxkit._shapes.contents import fixed
 from onnxkit._shapes.coverage import Coverage, Loss, Shown, infer
-from onnxkit._shapes.dims import Shape, broadcast_dim, format_shape, product, substitute, total
-from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, compact_text, symbol, symbols_of
+from onnxkit._shapes.declarations import reconcile
+from onnxkit._shapes.dims import (
+    Shape,
+    broadcast_dim,
+    differ,
+    evaluate,
+    format_shape,
+    highest,
+    lowest,
+    maximum,
+    minimum,
+    parse_dim,
+    product,
+    substitute,
+    total,
+)
+from onnxkit._shapes.expr import (
+    UNKNOWN,
+    Dim,
+    Expr,
+    compact_text,
+    exact_quotient,
+    from_terms,
+    symbol,
+    symbols_of,
+)
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import Fault, FaultKind, PlacedFault
 from onnxkit._shapes.inputs import (
@@ -21,8 +46,17 @@ from onnxkit._shapes.inputs import (
     parse_assumption,
     require_symbols,
 )
-from onnxkit._shapes.merging import join, map_dims, same_type
-from onnxkit._shapes.parsing import evaluate, parse_dim
+from onnxkit._shapes.protos import is_writable, read_type, tensor_value, to_type_proto, write_type
+from onnxkit._shapes.registry import has_rule
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.type_protos import read_type, to_type_proto, write_type
-from onnxkit._shapes.values import NOTHING, Undetermined, Value, without_data
+from onnxkit._shapes.values import (
+    NOTHING,
+    OMITTED,
+    Undetermined,
+    Value,
+    forget,
+    join,
+    map_dims,
+    same_type,
+    without_data,
+)

@@ -15,10 +15,9 @@ from onnxkit._shapes.engine import Engine
 from onnxkit._shapes.expr import Dim
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.inputs import Inputs, apply_assumptions, suggest
-from onnxkit._shapes.merging import map_dims
 from onnxkit._shapes.quirks import Overruling
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.values import NOTHING, OMITTED, Value
+from onnxkit._shapes.values import NOTHING, OMITTED, Value, map_dims
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath

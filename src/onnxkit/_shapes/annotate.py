@@ -8,11 +8,10 @@ from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.inputs import is_long
-from onnxkit._shapes.merging import map_dims, type_only
 from onnxkit._shapes.node import is_made_up
+from onnxkit._shapes.protos import is_writable, type_maker, write_type
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.type_protos import is_writable, type_maker, write_type
-from onnxkit._shapes.values import Value, without_data
+from onnxkit._shapes.values import Value, map_dims, type_only, without_data
 from onnxkit._wire import Maker, RepeatedMessages, rows
 
 _make_entry = Maker(ValueInfoProto, "name", "type")
@@ -21,7 +20,7 @@ _make_entry = Maker(ValueInfoProto, "name", "type")
 def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) -> None:
     """Record an analysis in the model that it was made of. Function bodies, which differ by call, stay.
 
-    `spell` gives what to write for an expression.
+    `spell` gives what to write for an expression. The analysis loses the shapes that are withheld.
     """
 
     def is_own_name(name: str) -> bool:
@@ -34,7 +33,7 @@ def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) 
         return map_dims(without_data(value), lambda dim: UNKNOWN if is_long(short := spell(dim)) else short)
 
     type_of = type_maker(spell)
-    _withhold_shapes(analysis.graph, cache(_may_be_refused))
+    _withhold_shapes(analysis.graph)
     for scope in analysis.graph.walk(calls=False):
         graph = scope.body
         if isinstance(graph, GraphProto):
@@ -83,34 +82,31 @@ def _update(
             unchanged.add((key, value))
 
 
-def _faulty_nodes(scope: TypedScope) -> set[int]:
-    """Those of a model that may well run: in a branch or a function, or with a fault that is tolerated."""
-    kinds = ("tolerated",) if scope.is_main else ("tolerated", "shape")
-    return {fault.place.index or 0 for fault in scope.faults if fault.kind in kinds}
-
-
-def _may_be_refused(scope: TypedScope) -> bool:
-    return any(map(_faulty_nodes, scope.walk()))
-
-
-def _withhold_shapes(scope: TypedScope, may_be_refused: Callable[[TypedScope], bool]) -> None:
-    """Leave only the types of the values that lead to such a node.
+def _withhold_shapes(main: TypedScope) -> None:
+    """Leave only the types of the values that lead to a fault in a model that may well run.
 
     onnxruntime refuses to load a model in which it can see the fault, even in a branch that never runs.
     """
-    risky = _faulty_nodes(scope) | {index for index, body in scope.calls.items() if may_be_refused(body)}
-    for index, held in scope.children.items():
-        for inner in filter(may_be_refused, held.values()):
-            risky.add(index)
-            _withhold_shapes(inner, may_be_refused)
-    if not risky:
-        return
+
+    @cache
+    def risky_nodes(scope: TypedScope) -> set[int]:
+        kinds = ("tolerated",) if scope is main else ("tolerated", "shape")
+        return {
+            *(fault.place.index or 0 for fault in scope.faults if fault.kind in kinds),
+            *(index for index, body in scope.calls.items() if risky_nodes(body)),
+            *(index for index, held in scope.children.items() if any(map(risky_nodes, held.values()))),
+        }
+
+    for scope in main.walk(calls=False):
+        if risky := risky_nodes(scope):
+            _withhold_upstream(scope, risky)
+
+
+def _withhold_upstream(scope: TypedScope, risky: set[int]) -> None:
     sources, names = scope.flow.upstream(name for index in risky for name in scope.flow.reads[index])
     scope.values.update({name: type_only(scope[name]) for name in names if name in scope.values})
-    outputs = output_names(scope.body)
-    scope.results = [
-        type_only(v) if name in names else v for name, v in zip(outputs, scope.results, strict=True)
-    ]
+    results = zip(output_names(scope.body), scope.results, strict=False)
+    scope.results = [type_only(value) if name in names else value for name, value in results]
     for index in sources & scope.children.keys():
         for inner in scope.children[index].values():
             for below in inner.walk(calls=False):

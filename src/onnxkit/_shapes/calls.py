@@ -4,23 +4,34 @@ A graph has far fewer distinct calls than nodes. So all that follows from an ope
 its inputs' types is worked out once, and only the rule itself runs for each new set of shapes.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from inspect import Parameter
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from onnxkit._operators import Schema
+from onnxkit._operators import Parameter, Schema
 from onnxkit._proto import AttributeProto, TensorProto
 from onnxkit._shapes._loops import plain_results, types_of
-from onnxkit._shapes.constants import has_negative_zero
-from onnxkit._shapes.constraints import bind_types, implied_type, require_allowed, spell_type
 from onnxkit._shapes.dims import format_shape
 from onnxkit._shapes.expr import INT64_MAX, Expr
-from onnxkit._shapes.faults import BadSignature, kind_of
+from onnxkit._shapes.faults import BadSignature, TypeMismatch, kind_of
 from onnxkit._shapes.node import Node
+from onnxkit._shapes.protos import has_negative_zero
 from onnxkit._shapes.registry import Output, Outputs, Rule
-from onnxkit._shapes.scalars import FLOATS, FOLLOWED
-from onnxkit._shapes.values import MAX_ELEMENTS, NOTHING, OMITTED, Undetermined, Value
+from onnxkit._shapes.values import (
+    FLOATS,
+    FOLLOWED,
+    MAX_ELEMENTS,
+    NOTHING,
+    OMITTED,
+    Undetermined,
+    Value,
+    map_of,
+    optional_of,
+    same_type,
+    sequence_of,
+    type_only,
+)
 from onnxkit._tensors import DTYPES
 from onnxkit._wording import counted, printable, quoted
 from onnxkit.errors import InferenceError
@@ -188,13 +199,13 @@ class Call:
         keywords: dict[str, Any] = {}
         for name, parameter in rule.parameters.items():
             is_required = parameter.annotation in (Value, "Value")
-            if parameter.kind is Parameter.VAR_POSITIONAL:
+            if parameter.kind is parameter.VAR_POSITIONAL:
                 gap = NOTHING if is_required else None
                 sources += [gap if inputs[at] is None else at for at in range(len(sources), len(inputs))]
-            elif parameter.kind is Parameter.VAR_KEYWORD:
+            elif parameter.kind is parameter.VAR_KEYWORD:
                 known = [*(self._schema.defaults if self._schema else ()), *self._attributes]
                 keywords |= {other: self._attribute(other) for other in known if other not in rule.parameters}
-            elif parameter.kind is not Parameter.KEYWORD_ONLY:
+            elif parameter.kind is not parameter.KEYWORD_ONLY:
                 is_given = len(sources) < len(inputs) and inputs[len(sources)] is not None
                 sources.append(len(sources) if is_given else self._attribute_as_input(name))
                 if sources[-1] is None and is_required:
@@ -203,7 +214,7 @@ class Call:
                 keywords[name] = self.node
             elif (value := self._attribute(name)) is not None:
                 keywords[name] = value
-            elif parameter.default is Parameter.empty:
+            elif parameter.default is parameter.empty:
                 raise BadSignature(f"lacks its attribute {quoted(name)}")
         function = partial(rule.function, **keywords) if keywords else rule.function
         if sources == list(range(len(inputs))):
@@ -224,3 +235,89 @@ class Call:
         kind = self._schema.attributes[name].type
         dtype = TensorProto.INT64 if kind in (AttributeProto.INT, AttributeProto.INTS) else TensorProto.FLOAT
         return Value(dtype, (len(value),), value) if isinstance(value, tuple) else Value(dtype, (), (value,))
+
+
+# A schema's type constraints: whether the inputs meet them, and what they imply for the outputs
+
+_SCHEMA_NAMES = {row.code: row.proto_name.lower() for row in DTYPES.values()}
+_CODES = {name: code for code, name in _SCHEMA_NAMES.items()}
+_MAX_LISTED = 8
+
+
+def bind_types(schema: Schema, inputs: Sequence[Value | None], *, check: bool) -> dict[str, Value]:
+    """The type that each of the schema's variables stands for in a node with these inputs."""
+    bound: dict[str, Value] = {}
+    binders: dict[str, tuple[int, Parameter]] = {}
+    for index, value in enumerate(inputs):
+        parameter = schema.input_at(index)
+        if value is None or parameter is None or spell_type(value) is None:
+            continue
+        if check:
+            require_allowed(parameter, value, "input", index)
+        if parameter.homogeneous:
+            first = bound.setdefault(parameter.type_str, value)
+            binder = binders.setdefault(parameter.type_str, (index, parameter))
+            if check and not same_type(first, value):
+                found = f"{describe_type(first)} and {describe_type(value)}"
+                both = f"{_label(*binder)} and {_label(index, parameter)}"
+                raise TypeMismatch(f"expected inputs {both} to have one type, found {found}")
+    return bound
+
+
+def require_allowed(parameter: Parameter, value: Value, side: str, index: int) -> None:
+    spelling = spell_type(value)
+    if spelling is not None and spelling not in parameter.types:
+        allowed = sorted(describe_type(_parse_type(text)) for text in parameter.types)
+        if len(allowed) > _MAX_LISTED:
+            allowed[_MAX_LISTED - 1 :] = [f"{len(allowed) - _MAX_LISTED + 1} others"]
+        choices = " or ".join(filter(None, [", ".join(allowed[:-1]), *allowed[-1:]]))
+        label = f"{side} {_label(index, parameter)}"
+        raise TypeMismatch(f"expected {label} to be {choices}, found {describe_type(value)}")
+
+
+def _label(index: int, parameter: Parameter) -> str:
+    return f"{index} ({printable(parameter.name)})"
+
+
+def implied_type(parameter: Parameter, bound: dict[str, Value]) -> Value:
+    """The type of an output, as far as the constraints decide it."""
+    if len(parameter.types) == 1:
+        return _parse_type(*parameter.types)
+    if parameter.homogeneous and parameter.type_str in bound:
+        return type_only(bound[parameter.type_str])
+    return NOTHING
+
+
+def spell_type(value: Value) -> str | None:
+    """As schemas do: `seq(tensor(float))`. None when a part of it is unknown."""
+    if value.kind == "opaque":
+        return f"opaque({','.join(map(printable, filter(None, value.data or ())))})"
+    name = _SCHEMA_NAMES.get(value.dtype, str(value.dtype))
+    if value.element is None:
+        return f"{value.kind}({name})" if value.dtype else None
+    inner = spell_type(value.element)
+    if value.kind == "map":
+        return inner and f"map({name},{inner})"
+    return inner and f"{'seq' if value.kind == 'sequence' else value.kind}({inner})"
+
+
+def describe_type(value: Value) -> str:
+    return str(type_only(value)).replace("[...]", "")
+
+
+@cache
+def _parse_type(text: str) -> Value:
+    match re.split(r"\(", text.removesuffix(")"), maxsplit=1):
+        case ["tensor" | "sparse_tensor" as kind, name]:
+            return Value(_CODES.get(name, 0), kind="tensor" if kind == "tensor" else "sparse_tensor")
+        case ["seq", inner]:
+            return sequence_of(_parse_type(inner))
+        case ["optional", inner]:
+            return optional_of(_parse_type(inner))
+        case ["map", pair]:
+            key, _, inner = pair.partition(",")
+            return map_of(_CODES.get(key, 0), _parse_type(inner))
+        case ["opaque", qualified]:
+            domain, _, name = qualified.rpartition(",")
+            return Value(kind="opaque", data=(domain, name))
+    return NOTHING

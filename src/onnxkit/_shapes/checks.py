@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from onnxkit._shapes.bounds import differ
-from onnxkit._shapes.dims import Shape, broadcast_dim, format_shape
+from onnxkit._shapes.dims import Shape, broadcast_dim, differ, format_shape
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.values import Value
 from onnxkit._wording import printable

@@ -1,17 +1,20 @@
 """Runs the functions that `OpSchema.set_type_and_shape_inference_function` was given, as rules."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from onnxkit._builders import make_tensor
 from onnxkit._operators import Schema
 from onnxkit._proto import AttributeProto, SparseTensorProto, TensorProto, TensorShapeProto, TypeProto
 from onnxkit._shapes.contents import fixed
-from onnxkit._shapes.node import Node
+from onnxkit._shapes.node import Node, Subgraph
+from onnxkit._shapes.protos import read_type, to_type_proto
 from onnxkit._shapes.registry import Outputs, Rule
-from onnxkit._shapes.scalars import INTEGERS
-from onnxkit._shapes.subgraph import Subgraph
-from onnxkit._shapes.type_protos import read_type, to_type_proto
-from onnxkit._shapes.values import NOTHING, Value
+from onnxkit._shapes.values import INTEGERS, NOTHING, Value
+from onnxkit._wording import counted, quoted
+from onnxkit.errors import InferenceError
+
+_Item = TypeVar("_Item")
 
 
 class GraphInferencer:
@@ -51,32 +54,35 @@ class InferenceContext:
         return self._attributes.get(name)
 
     def get_graph_attribute_inferencer(self, name: str, /) -> GraphInferencer:
+        if name not in self._subgraphs:
+            raise InferenceError(f"has no graph attribute {quoted(name)}")
         return GraphInferencer(self._subgraphs[name])
 
     def get_num_inputs(self) -> int:
         return len(self._inputs)
 
     def has_input(self, index: int, /) -> bool:
-        return index < len(self._inputs) and self._inputs[index] is not None
+        return _unsigned(index) < len(self._inputs) and self._inputs[index] is not None
 
     def get_input_type(self, index: int, /) -> TypeProto | None:
-        value = self._inputs[index]
+        value = _at(self._inputs, index)
         return None if value is None or value is NOTHING else to_type_proto(value)
 
     def get_input_data(self, index: int, /) -> TensorProto | None:
         """The contents of a small constant input."""
-        value = self._inputs[index]
+        value = _at(self._inputs, index)
         if value is None or value.constant is None:
             return None
         return make_tensor("", value.dtype, fixed(value.shape), value.constant)
 
     def get_input_sparse_data(self, index: int, /) -> SparseTensorProto | None:
         """Always None: the contents of sparse tensors are not followed."""
+        _at(self._inputs, index)
         return None
 
     def get_symbolic_input(self, index: int, /) -> TensorShapeProto | None:
         """The contents of a small integer input, as numbers and expressions."""
-        value = self._inputs[index]
+        value = _at(self._inputs, index)
         if value is None or value.data is None or value.dtype not in INTEGERS:
             return None
         return to_type_proto(Value(value.dtype, value.data)).tensor_type.shape
@@ -85,14 +91,26 @@ class InferenceContext:
         return len(self._outputs)
 
     def has_output(self, index: int, /) -> bool:
-        return index < len(self._outputs)
+        return _unsigned(index) < len(self._outputs)
 
     def get_output_type(self, index: int, /) -> TypeProto:
-        return self._outputs[index]
+        return _at(self._outputs, index)
 
     def set_output_type(self, index: int, proto: TypeProto, /) -> bool:
-        self._outputs[index].CopyFrom(proto)
+        _at(self._outputs, index).CopyFrom(proto)
         return True
+
+
+def _unsigned(index: int) -> int:
+    if index < 0:
+        raise TypeError(f"Expected a position of 0 or more, found {index}.")
+    return index
+
+
+def _at(items: Sequence[_Item], index: int) -> _Item:
+    if _unsigned(index) >= len(items):
+        raise RuntimeError(f"The position {index} is out of range for {counted(len(items), 'value')}.")
+    return items[index]
 
 
 def schema_rule(

@@ -17,9 +17,9 @@ from onnxkit._shapes.annotate import annotate
 from onnxkit._shapes.expr import UNKNOWN, Expr, symbol, symbols_of
 from onnxkit._shapes.faults import Fault
 from onnxkit._shapes.inputs import input_symbols, require_symbols, spell_assumption
+from onnxkit._shapes.protos import is_writable
 from onnxkit._shapes.registry import has_rule
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.type_protos import is_writable
 from onnxkit._shapes.values import Value
 from onnxkit._wire import rows
 from onnxkit._wording import printable, quoted, suggestion

@@ -2,28 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from onnxkit._graph import values_of
 from onnxkit._proto import GraphProto, ValueInfoProto
-from onnxkit._shapes.constants import tensor_value
-from onnxkit._shapes.dims import substitute
+from onnxkit._shapes.dims import parse_dim, substitute
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
 from onnxkit._shapes.faults import PlacedFault, TypeMismatch
-from onnxkit._shapes.merging import reconcile, type_only
 from onnxkit._shapes.node import is_made_up
-from onnxkit._shapes.parsing import parse_dim
+from onnxkit._shapes.protos import read_type, tensor_value
 from onnxkit._shapes.results import TypedScope
-from onnxkit._shapes.type_protos import read_type
-from onnxkit._shapes.values import NOTHING, Value, without_data
+from onnxkit._shapes.values import NOTHING, Value, same_type, type_only, without_data
 from onnxkit._wire import RepeatedMessages, rows
 from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
 if TYPE_CHECKING:
     from onnxkit._storage import StrPath
+
+
+def reconcile(inferred: Value, declared: Value, choose: Callable[[Dim, Dim], Dim]) -> Value:
+    """Add what a model declares of a value to what was inferred. `choose` settles two symbolic sizes.
+
+    Raises `TypeMismatch` for contradicting types, and `InferenceError` for contradicting shapes.
+    """
+    if inferred.kind == "unknown" or declared.kind == "unknown":
+        return declared if inferred.kind == "unknown" else inferred
+    if not same_type(inferred, declared):
+        raise TypeMismatch
+    merged = inferred._replace(dtype=inferred.dtype or declared.dtype)
+    if inferred.element is not None and declared.element is not None:
+        return merged._replace(element=reconcile(inferred.element, declared.element, choose))
+    if inferred.dims is None or declared.dims is None:
+        return merged._replace(dims=declared.dims if inferred.dims is None else inferred.dims)
+    if len(inferred.dims) != len(declared.dims):
+        raise InferenceError
+
+    def settle(found: Dim, stated: Dim) -> Dim:
+        if isinstance(found, int) and isinstance(stated, int) and found != stated:
+            raise InferenceError
+        if isinstance(found, int) or stated is UNKNOWN:
+            return found
+        return stated if found is UNKNOWN else choose(found, stated)
+
+    return merged._replace(dims=tuple(map(settle, inferred.dims, declared.dims)))
 
 
 class Conflict(NamedTuple):

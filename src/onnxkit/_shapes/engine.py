@@ -23,16 +23,14 @@ from onnxkit._proto import (
 )
 from onnxkit._shapes._loops import walk
 from onnxkit._shapes.calls import Call, Inputs, Results
-from onnxkit._shapes.constants import tensor_value
 from onnxkit._shapes.context import schema_rule
 from onnxkit._shapes.declarations import Boundary, Declarations
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import BadSignature, FaultKind, PlacedFault, RecursiveCall, kind_of
-from onnxkit._shapes.node import Node, Symbols
+from onnxkit._shapes.node import Node, Subgraph, Symbols
+from onnxkit._shapes.protos import read_type, tensor_value
 from onnxkit._shapes.registry import find_rule
 from onnxkit._shapes.results import TypedScope
-from onnxkit._shapes.subgraph import Subgraph
-from onnxkit._shapes.type_protos import read_type
 from onnxkit._shapes.values import NOTHING, OMITTED, Value
 from onnxkit._wire import find_all, rows
 from onnxkit._wording import counted, quoted

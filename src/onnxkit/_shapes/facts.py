@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
-from onnxkit._shapes.bounds import lowest
-from onnxkit._shapes.dims import broadcast_dim, maximum, minimum, product, substitute, total
+from onnxkit._shapes.dims import broadcast_dim, lowest, maximum, minimum, product, substitute, total
 from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Expr, from_atom, symbol, symbols_of, terms_of, text_of
 
 # A proof tries the facts of each symbol against each other, so both are limited.

@@ -6,11 +6,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from onnxkit._proto import GraphProto, TensorShapeProto
-from onnxkit._shapes.dims import substitute
+from onnxkit._shapes.dims import build_dim, substitute
 from onnxkit._shapes.expr import MAX_TEXT, UNKNOWN, Dim, operand_text, symbol, symbols_of, terms_of, text_of
 from onnxkit._shapes.facts import Facts, atoms_of
-from onnxkit._shapes.parsing import build_dim
-from onnxkit._shapes.type_protos import read_type
+from onnxkit._shapes.protos import read_type
 from onnxkit._shapes.values import Value
 from onnxkit._wire import find_all
 from onnxkit._wording import printable, quoted, suggestion

@@ -1,16 +1,19 @@
-"""What a rule may ask about the node that it is applied to, beyond inputs and attributes."""
+"""What a rule may ask about the node that it is applied to, and how it runs the node's graphs."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import cast
 
+from onnxkit._proto import GraphProto
 from onnxkit._shapes.checks import broadcast
 from onnxkit._shapes.dims import Shape
 from onnxkit._shapes.expr import UNKNOWN, Dim, symbol
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import FaultKind
-from onnxkit._shapes.values import Value
+from onnxkit._shapes.results import TypedScope
+from onnxkit._shapes.values import Value, forget
 
 GENERATED_NAME = re.compile(r"\b(?!unk__)[a-z]+__\d+\b")
 """The names that `Symbols.new` gives, which mean nothing outside the run that gave them."""
@@ -98,3 +101,37 @@ class Node:
     def tolerate(self, complaint: str) -> None:
         """Note that the node breaks the specification in a way that onnxruntime accepts, and go on."""
         self.faults.append(("tolerated", complaint))
+
+
+@dataclass
+class Subgraph:
+    """A rule may run it several times. The last run gives the types and the faults inside it."""
+
+    _scope: TypedScope
+    depth: int
+    """How many scopes are open around it."""
+    _symbols: Symbols
+    _infer: Callable[[TypedScope, Sequence[Value], bool], None]
+    has_run: bool = False
+
+    @property
+    def graph(self) -> GraphProto:
+        return cast(GraphProto, self._scope.body)
+
+    def run(self, inputs: Sequence[Value] = (), *, carried: bool = False) -> list[Value]:
+        """The outputs for these inputs. Those `carried` round a loop may outgrow their declared shapes."""
+        self.has_run = True
+        with self._symbols.facts.supposing():  # What a graph needs of sizes holds only if it runs.
+            self._infer(self._scope, inputs, carried)
+        return list(self._scope.results)
+
+    def repeat(self, inputs: Sequence[Value], *, carried: bool = False) -> list[Value]:
+        """`run` for a body that is run many times, in each of which its new symbols mean another size."""
+        before = len(self._symbols.generated)
+        outputs = self.run(inputs, carried=carried)
+        passing = set(self._symbols.generated[before:])
+        return [forget(output, passing) for output in outputs]
+
+    def mark_dead(self) -> None:
+        """Say that the graph never runs, so that shapes which cannot agree in it are no fault."""
+        self._scope.is_dead = True

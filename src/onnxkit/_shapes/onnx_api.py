@@ -23,16 +23,14 @@ from onnxkit._proto import (
 )
 from onnxkit._shapes.analysis import analyze
 from onnxkit._shapes.annotate import annotate
-from onnxkit._shapes.constants import tensor_value
 from onnxkit._shapes.engine import Engine
 from onnxkit._shapes.expr import Dim, symbol
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import PlacedFault
-from onnxkit._shapes.merging import map_dims
+from onnxkit._shapes.protos import is_writable, read_type, tensor_value, to_type_proto
 from onnxkit._shapes.quirks import Overruling, with_placeholders, without_placeholders
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.type_protos import is_writable, read_type, to_type_proto
-from onnxkit._shapes.values import NOTHING, OMITTED, Value
+from onnxkit._shapes.values import NOTHING, OMITTED, Value, map_dims
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError, InferenceError, ValidationError
 
@@ -107,6 +105,7 @@ def _infer_in_place(
     _raise_for(filter(is_fatal, analysis.faults))
     if strict:
         _require_typed_sources(model.graph, analysis.graph)
+        _require_whole_calls(analysis.graph)
     annotate(analysis, with_placeholders(analysis, model))
 
 
@@ -120,10 +119,17 @@ def _require_plausible_imports(*importers: ModelProto | FunctionProto) -> None:
 
 
 def _require_typed_sources(graph: GraphProto, scope: TypedScope) -> None:
-    untyped = {entry.name for entry in graph.input if not is_writable(scope[entry.name])}
+    untyped = {name for name in (*scope.inputs, *scope.initializers) if not is_writable(scope[name])}
     missing = [*free_names(graph), *(sorted(untyped & scope.flow.consumers.keys()) if untyped else ())]
     if missing:
         raise InferenceError(f"The graph reads {quoted(missing[0])}, which has no type.")
+
+
+def _require_whole_calls(main: TypedScope) -> None:
+    for scope in main.walk():
+        for index, function in scope.calls.items():
+            if len((node := scope.node(index)).outputs) != len(function.results):
+                raise InferenceError(f"{node.place} {node} does not take all outputs of its function.")
 
 
 def infer_node_outputs(

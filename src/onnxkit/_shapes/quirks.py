@@ -10,11 +10,10 @@ from itertools import count
 
 from onnxkit._proto import ModelProto, TensorShapeProto
 from onnxkit._shapes.declarations import Conflict, Declarations
-from onnxkit._shapes.dims import substitute
+from onnxkit._shapes.dims import parse_dim, substitute
 from onnxkit._shapes.expr import UNKNOWN, Dim, Expr, symbol, symbols_of
 from onnxkit._shapes.facts import atoms_of
 from onnxkit._shapes.node import GENERATED_NAME
-from onnxkit._shapes.parsing import parse_dim
 from onnxkit._shapes.results import Analysis
 from onnxkit._shapes.values import Value
 from onnxkit._wire import find_all

@@ -9,8 +9,7 @@ from onnxkit._graph import Stored, values_of
 from onnxkit._proto import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
 from onnxkit._reports.quantization import QuantizedTensor
 from onnxkit._reports.subject import type_name
-from onnxkit._shapes import UNKNOWN, Dim, Expr, Value, read_type
-from onnxkit._shapes.expr import from_terms
+from onnxkit._shapes import UNKNOWN, Dim, Expr, Value, from_terms, read_type
 from onnxkit._tensors import DTYPES
 from onnxkit._viewer.scene import Rows
 from onnxkit._wire import rows

@@ -9,7 +9,7 @@ from onnxkit._editing.opsets.walk import Route, bring_to_target, find_route
 from onnxkit._graph import Node, Scope, canonical_domain, describe_node, opset_versions
 from onnxkit._operators import LATEST_OPSETS, ONNX_DOMAIN, find_schema, min_ir_version, runtime_schema
 from onnxkit._proto import ModelProto, require_message
-from onnxkit._shapes.values import OMITTED
+from onnxkit._shapes import OMITTED
 from onnxkit._wire import rows
 from onnxkit._wording import counted, listed, quoted
 from onnxkit.errors import ConvertError, EditError

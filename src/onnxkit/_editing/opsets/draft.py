@@ -15,8 +15,7 @@ from onnxkit._graph import Node, Scope, attribute_graphs, attribute_value, top_s
 from onnxkit._operators import Schema, find_schema
 from onnxkit._proto import AttributeProto, ModelProto, NodeProto, TensorProto
 from onnxkit._rewriting import CONSTANTS_OF_ANY_TYPE, Block, EditableNode, Tensor, Workspace
-from onnxkit._shapes import NOTHING, Dim, Inference, Value
-from onnxkit._shapes.merging import forget
+from onnxkit._shapes import NOTHING, Dim, Inference, Value, forget
 from onnxkit._tensors import DTYPES
 from onnxkit._wording import quoted
 

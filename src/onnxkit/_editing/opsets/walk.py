@@ -11,7 +11,7 @@ from onnxkit._editing.opsets.steps.widening import find_way_around_type
 from onnxkit._operators import Schema, find_schema, schema_history
 from onnxkit._proto import AttributeProto
 from onnxkit._rewriting import CONSTANTS_OF_ANY_TYPE
-from onnxkit._shapes.constraints import spell_type
+from onnxkit._shapes import spell_type
 from onnxkit._wording import counted, quoted
 
 

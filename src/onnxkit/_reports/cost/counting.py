@@ -9,10 +9,19 @@ from onnxkit._graph import Node, canonical_domain
 from onnxkit._operators import schema_history
 from onnxkit._reports.cost.formulas import FORMULAS
 from onnxkit._reports.subject import operand
-from onnxkit._shapes import UNKNOWN, Dim, TypedScope, Value, evaluate, product, substitute, total
-from onnxkit._shapes.dims import maximum
-from onnxkit._shapes.registry import has_rule
-from onnxkit._shapes.values import Undetermined
+from onnxkit._shapes import (
+    UNKNOWN,
+    Dim,
+    TypedScope,
+    Undetermined,
+    Value,
+    evaluate,
+    has_rule,
+    maximum,
+    product,
+    substitute,
+    total,
+)
 from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
 from onnxkit.errors import InferenceError

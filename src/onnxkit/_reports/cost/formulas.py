@@ -11,8 +11,7 @@ from typing import TypeAlias
 from onnxkit._graph import Node
 from onnxkit._reports.quantization import links_of
 from onnxkit._reports.subject import operand, result
-from onnxkit._shapes import UNKNOWN, Dim, Shape, Value, product, total
-from onnxkit._shapes.dims import broadcast_dim
+from onnxkit._shapes import UNKNOWN, Dim, Shape, Value, broadcast_dim, product, total
 from onnxkit._shapes.rules.matrices import label_axes, parse_equation
 
 Formula: TypeAlias = Callable[[Node], Dim]

@@ -3,7 +3,6 @@
 A module here is found by its name: see `registry`. `rule` says how a rule is called.
 """
 
-from onnxkit._shapes.bounds import at_most, differ
 from onnxkit._shapes.checks import (
     agree,
     agree_shapes,
@@ -16,7 +15,17 @@ from onnxkit._shapes.checks import (
     shape_of_rank,
     with_dim,
 )
-from onnxkit._shapes.dims import Shape, ceil_div, format_shape, maximum, minimum, product, total
+from onnxkit._shapes.dims import (
+    Shape,
+    at_most,
+    ceil_div,
+    differ,
+    format_shape,
+    maximum,
+    minimum,
+    product,
+    total,
+)
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.faults import TypeMismatch
 from onnxkit._shapes.node import Node

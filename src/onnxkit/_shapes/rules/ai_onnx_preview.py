@@ -2,19 +2,10 @@
 
 from onnxkit._operators import PREVIEW_DOMAIN, PREVIEW_TRAINING_DOMAIN
 from onnxkit._proto import TensorProto
-from onnxkit._shapes.rules import (
-    Node,
-    Outputs,
-    Shape,
-    TypeMismatch,
-    Value,
-    agree,
-    rule,
-    shape_of_rank,
-)
+from onnxkit._shapes.node import Subgraph
+from onnxkit._shapes.rules import Node, Outputs, Shape, TypeMismatch, Value, agree, rule, shape_of_rank
 from onnxkit._shapes.rules.attention import Heads, attend
 from onnxkit._shapes.rules.operands import match_shape, named_type, share
-from onnxkit._shapes.subgraph import Subgraph
 from onnxkit.errors import InferenceError
 
 _STATES = {"Adagrad": 1, "Adam": 2, "Momentum": 1}

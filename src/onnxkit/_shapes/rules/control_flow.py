@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onnxkit._proto import TensorProto
-from onnxkit._shapes.merging import join, same_type, type_only
+from onnxkit._shapes.node import Subgraph
 from onnxkit._shapes.rules import (
     NOTHING,
     UNKNOWN,
@@ -25,8 +25,7 @@ from onnxkit._shapes.rules import (
     sequence_of,
 )
 from onnxkit._shapes.rules.sequences import item_of
-from onnxkit._shapes.subgraph import Subgraph
-from onnxkit._shapes.values import without_data
+from onnxkit._shapes.values import join, same_type, type_only, without_data
 from onnxkit._wording import counted
 from onnxkit.errors import InferenceError
 

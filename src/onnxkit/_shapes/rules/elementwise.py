@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import Any
 
 from onnxkit._proto import TensorProto
-from onnxkit._shapes import scalars
+from onnxkit._shapes import contents
 from onnxkit._shapes.contents import holding, stretch
 from onnxkit._shapes.rules import (
     Node,
@@ -22,6 +22,7 @@ from onnxkit._shapes.rules import (
     shape_of_min_rank,
 )
 from onnxkit._shapes.rules.operands import require_choice
+from onnxkit._shapes.values import FOLLOWED, INTEGERS
 from onnxkit._tensors import DTYPES
 from onnxkit.errors import InferenceError
 
@@ -47,7 +48,7 @@ def identity(x: Value) -> Value:
 def unary(x: Value, *, node: Node) -> Output:
     if x.data is None:
         return x.shape
-    return _computed(node, x.dtype, partial(scalars.transform, node.op_type), x)
+    return _computed(node, x.dtype, partial(contents.transform, node.op_type), x)
 
 
 @rule("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", *_COMPARISONS)
@@ -57,14 +58,14 @@ def binary(a: Value, b: Value, *, node: Node) -> Output:
     if a.data is None and b.data is None:
         return node.broadcast(a.shape, b.shape)
     dtype = TensorProto.BOOL if node.op_type in _COMPARISONS else a.dtype
-    return _computed(node, dtype, partial(scalars.combine, node, node.op_type, a.dtype), a, b)
+    return _computed(node, dtype, partial(contents.combine, node, node.op_type, a.dtype), a, b)
 
 
 @rule("Mod")
 def mod(a: Value, b: Value, *, fmod: int, node: Node) -> Output:
-    if a.dtype not in scalars.INTEGERS:
+    if a.dtype not in INTEGERS:
         return broadcast(a.shape, b.shape)
-    return _computed(node, a.dtype, partial(scalars.remainder, node, truncated=bool(fmod)), a, b)
+    return _computed(node, a.dtype, partial(contents.remainder, node, truncated=bool(fmod)), a, b)
 
 
 @rule("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mean")
@@ -74,20 +75,20 @@ def broadcasting(*operands: Value) -> Shape:
 
 @rule("Min", "Max", "Sum")
 def variadic(*operands: Value, node: Node) -> Value:
-    step = scalars.operation(node, node.op_type, operands[0].dtype)
+    step = contents.operation(node, node.op_type, operands[0].dtype)
     return _computed(node, operands[0].dtype, lambda *elements: reduce(step, elements), *operands)
 
 
 @rule("Where")
 def where(condition: Value, x: Value, y: Value, *, node: Node) -> Value:
-    return _computed(node, x.dtype, partial(scalars.choose, node), condition, x, y)
+    return _computed(node, x.dtype, partial(contents.choose, node), condition, x, y)
 
 
 @rule("Clip", since=11)
 def clip(x: Value, low: Value | None, high: Value | None, *, node: Node) -> Output:
     for op_type, limit in (("Max", low), ("Min", high)):
         if limit is not None:
-            step = partial(scalars.combine, node, op_type, x.dtype)
+            step = partial(contents.combine, node, op_type, x.dtype)
             x = _computed(node, x.dtype, step, x, Value(x.dtype, (), (limit.item,) if limit.data else None))
     return x
 
@@ -130,14 +131,14 @@ def trilu(x: Value) -> Shape:
 def _computed(node: Node, dtype: int, function: Callable[..., Any], *operands: Value) -> Value:
     """Broadcast the operands, and apply `function` to their elements if any of those are known."""
     result = Value(dims=node.broadcast(*[operand.shape for operand in operands]))
-    if all(operand.data is None for operand in operands) or dtype not in scalars.FOLLOWED:
+    if all(operand.data is None for operand in operands) or dtype not in FOLLOWED:
         return result
-    if not all(operand.is_small and operand.dtype in scalars.FOLLOWED for operand in operands):
+    if not all(operand.is_small and operand.dtype in FOLLOWED for operand in operands):
         return result
 
     def compute() -> list[Any]:
         columns = zip(*(stretch(operand, result.shape) for operand in operands), strict=True)
-        return [scalars.stored(node, function(*column), dtype) for column in columns]
+        return [contents.stored(node, function(*column), dtype) for column in columns]
 
     return holding(result, compute)
 
@@ -153,9 +154,9 @@ def cast(x: Value, *, to: int | str, node: Node) -> Value:
 
 @rule("CastLike")
 def cast_like(x: Value, like: Value, *, node: Node) -> Value:
-    if x.data is None or like.dtype not in scalars.FOLLOWED:
+    if x.data is None or like.dtype not in FOLLOWED:
         return Value(like.dtype, x.dims)
-    return Value(like.dtype, x.dims, tuple(scalars.stored(node, element, like.dtype) for element in x.data))
+    return Value(like.dtype, x.dims, tuple(contents.stored(node, element, like.dtype) for element in x.data))
 
 
 @rule("BitCast", dtype="to")

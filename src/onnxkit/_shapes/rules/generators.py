@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxkit._graph import CONSTANT_LITERALS
 from onnxkit._proto import TensorProto
-from onnxkit._shapes import scalars
+from onnxkit._shapes import contents
 from onnxkit._shapes.contents import fixed, holding
 from onnxkit._shapes.expr import Expr
 from onnxkit._shapes.rules import (
@@ -25,6 +25,7 @@ from onnxkit._shapes.rules import (
     shape_of_rank,
     vector,
 )
+from onnxkit._shapes.values import INTEGERS
 from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError
 
@@ -65,14 +66,14 @@ def range_(start: Value, limit: Value, delta: Value, *, node: Node) -> Value:
     first, step = start.item, delta.item
     require(step != 0, "has a delta of 0")
     result = Value(dims=(node.or_new_symbol(_range_length(node, start.dtype, first, limit.item, step)),))
-    if start.dtype not in scalars.INTEGERS:
+    if start.dtype not in INTEGERS:
         return result
     return holding(result, lambda: (first + i * step for i in range(*fixed(result.shape))))
 
 
 def _range_length(node: Node, dtype: int, *bounds: Any) -> Dim:
     if all(isinstance(bound, float) for bound in bounds):
-        span = scalars.stored(node, bounds[1] - bounds[0], dtype)
+        span = contents.stored(node, bounds[1] - bounds[0], dtype)
         steps = span / bounds[2] if isinstance(span, float) else math.nan
         return max(math.ceil(steps), 0) if math.isfinite(steps) else UNKNOWN
     start, limit, delta = (int(x) if isinstance(x, float) and x.is_integer() else x for x in bounds)
@@ -117,5 +118,5 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int, node: Nod
     if node.version < 11 and min(indices.constant or (0,)) < 0:
         node.tolerate("has a negative index, which needs opset 11")
     at = normal_axis(axis, indices.rank + 1)
-    classes = node.or_new_symbol(scalars.stored(node, depth.item, TensorProto.INT64))
+    classes = node.or_new_symbol(contents.stored(node, depth.item, TensorProto.INT64))
     return (*indices.shape[:at], classes, *indices.shape[at:])

@@ -23,7 +23,7 @@ from onnxkit._shapes.rules import (
     total,
     with_dim,
 )
-from onnxkit._shapes.scalars import INTEGERS
+from onnxkit._shapes.values import INTEGERS
 from onnxkit.errors import InferenceError
 
 

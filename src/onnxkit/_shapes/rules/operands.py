@@ -2,16 +2,7 @@
 
 from collections.abc import Collection
 
-from onnxkit._shapes.rules import (
-    UNKNOWN,
-    Dim,
-    Node,
-    Shape,
-    Value,
-    agree_shapes,
-    differ,
-    format_shape,
-)
+from onnxkit._shapes.rules import UNKNOWN, Dim, Node, Shape, Value, agree_shapes, differ, format_shape
 from onnxkit._tensors import DTYPES
 from onnxkit._wording import quoted
 from onnxkit.errors import InferenceError

@@ -3,7 +3,7 @@
 from functools import reduce
 from itertools import accumulate
 
-from onnxkit._shapes import scalars
+from onnxkit._shapes import contents
 from onnxkit._shapes.rules import (
     UNKNOWN,
     Node,
@@ -19,6 +19,7 @@ from onnxkit._shapes.rules import (
     shape_of_min_rank,
     with_dim,
 )
+from onnxkit._shapes.values import INTEGERS
 from onnxkit.errors import InferenceError
 
 _STEPS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
@@ -43,10 +44,10 @@ def reduction(
     else:
         reduced = set(range(x.rank))
     result = Value(dims=_reduced(x.shape, reduced, keepdims))
-    if not (x.data and result.size == 1 and node.op_type in _STEPS and x.dtype in scalars.INTEGERS):
+    if not (x.data and result.size == 1 and node.op_type in _STEPS and x.dtype in INTEGERS):
         return result
-    element = reduce(scalars.operation(node, _STEPS[node.op_type], x.dtype), x.data)
-    return result._replace(data=(scalars.through_double(node, element),))
+    element = reduce(contents.operation(node, _STEPS[node.op_type], x.dtype), x.data)
+    return result._replace(data=(contents.through_double(node, element),))
 
 
 @rule("ArgMax", "ArgMin")
@@ -75,9 +76,9 @@ def top_k(x: Value, k: Value, *, axis: int, node: Node) -> Outputs:
 def cumulative(x: Value, axis: Value, *, exclusive: int, reverse: int, node: Node) -> Value:
     if isinstance(axis.item, int):
         normal_axis(axis.item, x.rank)
-    if x.data is None or x.rank != 1 or exclusive or reverse or x.dtype not in scalars.INTEGERS:
+    if x.data is None or x.rank != 1 or exclusive or reverse or x.dtype not in INTEGERS:
         return Value(dims=x.dims)
-    step = scalars.operation(node, "Add" if node.op_type == "CumSum" else "Mul", x.dtype)
+    step = contents.operation(node, "Add" if node.op_type == "CumSum" else "Mul", x.dtype)
     return Value(dims=x.dims, data=tuple(accumulate(x.data, step)))
 
 

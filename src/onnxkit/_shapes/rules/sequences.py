@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from onnxkit._shapes.merging import join, same_type
 from onnxkit._shapes.rules import (
     NOTHING,
     UNKNOWN,
@@ -23,7 +22,7 @@ from onnxkit._shapes.rules import (
 )
 from onnxkit._shapes.rules.joining import concat, cut
 from onnxkit._shapes.rules.reshaping import unsqueeze
-from onnxkit._shapes.values import MAX_ELEMENTS
+from onnxkit._shapes.values import MAX_ELEMENTS, join, same_type
 from onnxkit._tensors import DTYPES
 from onnxkit.errors import InferenceError
 

@@ -12,8 +12,7 @@ from onnxkit._editing.opsets.steps.kinds import (
 from onnxkit._editing.opsets.steps.lowerings import lower
 from onnxkit._editing.opsets.steps.sizes import calculate, size_of, vector
 from onnxkit._proto import TensorProto
-from onnxkit._shapes import UNKNOWN
-from onnxkit._shapes.contents import fixed
+from onnxkit._shapes import UNKNOWN, fixed
 from onnxkit._tensors import DTYPES, cast_values
 
 

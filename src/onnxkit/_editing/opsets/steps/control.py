@@ -3,8 +3,7 @@
 from onnxkit._editing.opsets.draft import Draft
 from onnxkit._editing.opsets.steps.kinds import Step
 from onnxkit._graph import output_names
-from onnxkit._shapes import UNKNOWN, Value, to_type_proto
-from onnxkit._shapes.bounds import differ
+from onnxkit._shapes import UNKNOWN, Value, differ, to_type_proto
 
 
 def _results(node: Draft, attribute: str) -> list[Value]:

@@ -16,9 +16,7 @@ from onnxkit._editing.opsets.steps.sizes import calculate, positions, size_of, v
 from onnxkit._graph import constant_value
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import Tensor
-from onnxkit._shapes import UNKNOWN
-from onnxkit._shapes.bounds import lowest
-from onnxkit._shapes.contents import fixed
+from onnxkit._shapes import UNKNOWN, fixed, lowest
 
 _INT64_MAX = 2**63 - 1
 _MAX_INDICES = 2**16

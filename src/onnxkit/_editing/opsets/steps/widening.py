@@ -7,8 +7,7 @@ from onnxkit._editing.opsets.steps.kinds import Change
 from onnxkit._editing.opsets.steps.lowerings import lower
 from onnxkit._operators import Schema, find_schema
 from onnxkit._proto import TensorProto
-from onnxkit._shapes import Value
-from onnxkit._shapes.constraints import spell_type
+from onnxkit._shapes import Value, spell_type
 
 _SHORT = {TensorProto.BOOL, TensorProto.INT8, TensorProto.INT16, TensorProto.UINT8, TensorProto.UINT16}
 
