@@ -88,6 +88,8 @@ def test_the_cases_as_they_are(operator_cases):
         model, feeds = load(case)
         results = convert_all(model)
         converted.update(results.keys())
+        if "attention" in case.name:  # Each lowering is long, and has a test of its own.
+            results = {target: results[target] for target in (28, 11) if target in results}
         try:
             runs += verify(case, model, feeds, list(results.values()))
         except Exception as error:
@@ -100,7 +102,7 @@ def test_the_cases_with_constant_inputs_down_and_up_again(operator_cases):
     runs = 0
     for case in operator_cases:
         model, feeds = load(case)
-        if "expanded" in case.name or not freeze(model, feeds):
+        if re.search("expanded|attention", case.name) or not freeze(model, feeds):
             continue
         results = [result for result in convert_all(model).values() if result.graph != model.graph]
         try:

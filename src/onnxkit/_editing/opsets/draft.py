@@ -304,11 +304,15 @@ class Draft:
         return self.job.constant(self.scope, role, dtype, dims, list(items))
 
     def ints(self, role: str, numbers: Sequence[int]) -> str:
+        if not all(-(2**63) <= number < 2**63 for number in numbers):
+            raise Refusal(f"its {role} would not fit in 64 bits")
         return self.constant(role, TensorProto.INT64, [len(numbers)], numbers)
 
     def scalar(self, role: str, number: float, dtype: int = TensorProto.INT64) -> str:
         if dtype not in DTYPES or dtype == TensorProto.STRING:
             raise Refusal("its input does not hold numbers")
+        if not math.isfinite(number) and DTYPES[dtype].kind != "float":
+            raise Refusal("its input does not hold floating-point numbers")
         if dtype == TensorProto.FLOAT16 and abs(number) >= _FLOAT16_OVERFLOW:
             number = math.copysign(math.inf, number)  # NumPy would do the same, with a warning.
         return self.constant(role, dtype, [], [number])

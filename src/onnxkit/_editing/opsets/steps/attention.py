@@ -4,7 +4,7 @@ import math
 from functools import partial, reduce
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
-from onnxkit._editing.opsets.steps.sizes import Size, calculate, positions, size_of, vector
+from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, Size, calculate, positions, size_of, vector
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import UNKNOWN, Dim, total
 
@@ -83,7 +83,7 @@ def _for_each_query_head(node: Draft, query: str, *shared: str) -> list[str]:
         return list(shared)
     heads = size_of(node, query, 1)
     run = calculate(node, "Div", heads, size_of(node, shared[0], 1))
-    if isinstance(heads, int) and isinstance(run, int) and run:
+    if isinstance(heads, int) and isinstance(run, int) and run and heads <= MAX_LISTED:
         sources = node.ints("heads", [head // run for head in range(heads)])
     else:
         sources = node.before("Div", positions(node, heads), vector(node, run))

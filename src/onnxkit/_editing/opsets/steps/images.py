@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps.kinds import Step, as_float32, is_floating
-from onnxkit._editing.opsets.steps.sizes import size_of, vector
+from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, size_of, vector
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import UNKNOWN, Dim
 
 _COORDINATES = "coordinate_transformation_mode"
 _HALF_PIXELS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
-_MAX_RESAMPLED = 2**16
 _POLICIES: dict[str, Callable[[list[float]], float]] = {"not_larger": min, "not_smaller": max}
 _ROUNDINGS: dict[str, Callable[[float], int]] = {
     "floor": math.floor,
@@ -146,7 +145,7 @@ def _resample(node: Draft) -> None:
         if scale == 1:
             continue
         size = node.shape()[axis]
-        if not isinstance(size, int) or scale <= 0 or size * max(scale, 1) > _MAX_RESAMPLED:
+        if not isinstance(size, int) or not (scale > 0 and size * max(scale, 1) <= MAX_LISTED):
             raise too_open
         count = int(as_float32(scale * size) + (0.5 if node.input(3) else 0))
         places = [_source(coordinates, index, scale, size, count) for index in range(count)]

@@ -4,6 +4,7 @@ from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps.attention import expanded_mask, padded_mask
 from onnxkit._editing.opsets.steps.kinds import Step, is_floating, take_as_tensor
 from onnxkit._editing.opsets.steps.lowerings import lower
+from onnxkit._editing.opsets.steps.sizes import MAX_LISTED
 from onnxkit._proto import TensorProto
 from onnxkit._wording import quoted
 
@@ -35,8 +36,8 @@ BATCH_NORM_TRAINING = Step(_batch_norm_up, _batch_norm_down)
 def scale_each_channel(node: Draft) -> None:
     """The scale and the bias of GroupNormalization had an element for each group. Now each channel has."""
     groups, dims = node.get("num_groups"), node.shape()
-    if len(dims) < 2 or not isinstance(dims[1], int) or groups < 1:
-        raise Refusal(f"the number of channels of {quoted(node.inputs[0])} is needed, and is not known")
+    if len(dims) < 2 or not isinstance(dims[1], int) or groups < 1 or dims[1] > MAX_LISTED:
+        raise Refusal(f"the number of channels of {quoted(node.inputs[0])} is not known, or is huge")
     if dims[1] != groups:
         group_of = node.ints("groups", [channel * groups // dims[1] for channel in range(dims[1])])
         node.set_inputs(node.input(), *(node.before("Gather", name, group_of) for name in node.inputs[1:]))

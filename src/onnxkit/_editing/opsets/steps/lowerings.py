@@ -11,13 +11,12 @@ from typing import Any, TypeAlias
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps import attention
 from onnxkit._editing.opsets.steps.kinds import is_floating, largest, take_like_input
-from onnxkit._editing.opsets.steps.sizes import calculate, reshape, size_of
+from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, calculate, reshape, size_of
 from onnxkit._proto import TensorProto
 
 Lowering: TypeAlias = Callable[[Draft], str]
 
 LOWERING_OPSET = 18
-_MAX_GROUPS = 2**20
 
 LOWERINGS: dict[str, Lowering] = {
     "Attention": attention.attention,
@@ -279,7 +278,7 @@ def _mean_variance_normalization(node: Draft) -> str:
 def _group_normalization(node: Draft) -> str:
     """At opset 18, where it was withdrawn, it has a scale for each group and not for each channel."""
     (x, scale, bias), groups, epsilon = node.inputs, node.get("num_groups"), node.get("epsilon")
-    if not 0 < groups <= _MAX_GROUPS:
+    if not 0 < groups <= MAX_LISTED:
         raise Refusal(f"its num_groups, {groups}, is out of range")
     is_by_group = node.schema.since_version == 18
     precision = node.dtype() if is_by_group else _stash_type(node)

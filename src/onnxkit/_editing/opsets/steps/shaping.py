@@ -12,14 +12,13 @@ from onnxkit._editing.opsets.steps.kinds import (
     take_single,
 )
 from onnxkit._editing.opsets.steps.lowerings import lower
-from onnxkit._editing.opsets.steps.sizes import calculate, positions, size_of, vector
+from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, calculate, positions, size_of, vector
 from onnxkit._graph import constant_value
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import Tensor
 from onnxkit._shapes import UNKNOWN, fixed, lowest
 
 _INT64_MAX = 2**63 - 1
-_MAX_INDICES = 2**16
 
 
 def _constant_as_tensor(node: Draft) -> None:
@@ -139,7 +138,7 @@ def _gather_stepped_axes(node: Draft) -> None:
             if step == 1:
                 continue
             size = node.shape()[axis]
-            if not isinstance(size, int) or size > _MAX_INDICES:
+            if not isinstance(size, int) or size > MAX_LISTED:
                 raise node.lacks("a step along an axis that is very long or has no fixed size")
             picked = range(size)[max(starts[position], -size) : ends[position] : step]
             node.after("Gather", node.ints("indices", picked), axis=axis)

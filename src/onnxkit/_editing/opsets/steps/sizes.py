@@ -9,6 +9,9 @@ from onnxkit._editing.opsets.draft import Draft
 Size: TypeAlias = int | str
 """A number, or the name of an int64 vector of one element."""
 
+MAX_LISTED = 2**16
+"""The longest axis for whose positions a step writes a constant."""
+
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.floordiv}
 
 
