@@ -113,6 +113,19 @@ def test_only_what_lost_its_last_reader_is_removed():
     assert not result.value_info
 
 
+def test_a_constant_stays_for_a_reader_that_needs_no_change_in_unsorted_nodes():
+    graph = """(int64[2,3] x, float[2,3] z) => (int64[1,2,3] y, float[2,3] s) {
+        y = Unsqueeze(sum, k)
+        s = Softmax<axis=0>(z)
+        sum = Add(x, k)
+        k = Constant<value=int64[1] {0}>()
+    }"""
+    model = parse(13, graph)
+    result, feeds = convert_version(model, 12), random_feeds(model)
+    assert op_types(result.graph) == ["Unsqueeze", "Transpose", "Softmax", "Transpose", "Add", "Constant"]
+    assert_same(run(result, feeds), run(model, feeds))
+
+
 def test_subgraphs_see_the_types_and_constants_around_them():
     graph = """(float[2,3] x, bool c) => (float[1,2,3] y) <int64[1] zero = {0}> {
         y = If(c) <
