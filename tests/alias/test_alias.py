@@ -121,3 +121,69 @@ def test_model_container(aliased):
         assert [array.tolist() for array in again.large_initializers.values()] == [w.tolist()]
         """
     )
+
+
+NESTED = """
+<ir_version: 10, opset_import: ["": 18, "d": 1]>
+g (bool c) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}, float s = {1}> {
+    k = Constant<value = float[2, 2] k {4, 3, 2, 1}>()
+    b = If(c) <
+        then_branch = t () => (float[2, 2] u) <float[2, 2] v = {5, 6, 7, 8}> {u = Add(v, w)},
+        else_branch = e () => (float[2, 2] z) {z = Constant<value = float[2, 2] z {0, 1, 0, 1}>()}
+    >
+    y = d.f(b)
+}
+<domain: "d", opset_import: ["": 18]>
+f (x) => (y) {m = Constant<value = float[2, 2] m {9, 9, 9, 9}>() y = Add(x, m)}
+"""
+
+
+def test_private_walks_give_the_models_own_tensors(aliased):
+    walks = ["_get_initializer_tensors", "_get_attribute_tensors", "_get_all_tensors"]
+    model = onnx.parser.parse_model(NESTED)
+    expected = {walk: [t.name for t in getattr(onnx.external_data_helper, walk)(model)] for walk in walks}
+    aliased(
+        f"""
+        model = onnx.parser.parse_model({NESTED!r})
+        for walk, names in {expected}.items():
+            assert [tensor.name for tensor in getattr(onnx.external_data_helper, walk)(model)] == names
+            assert not hasattr(onnxkit.external_data_helper, walk)
+        next(onnx.external_data_helper._get_all_tensors(model)).name = "changed"
+        assert model.graph.initializer[0].name == "changed"
+        """
+    )
+
+
+def test_constants_are_replaced_at_every_depth(aliased):
+    aliased(
+        f"""
+        from onnx.tools.replace_constants import replace_initializer_by_constant_of_shape as replace
+        model = onnx.parser.parse_model({NESTED!r})
+        for options, expected in [({{}}, [1.5] * 4), ({{"use_range": True}}, [0, 0.75, 1.5, 2.25])]:
+            small = replace(model, threshold=3, **options)
+            onnx.checker.check_model(small, full_check=True)
+            (y,) = onnx.reference.ReferenceEvaluator(small).run(None, {{"c": np.array(True)}})
+            assert y.ravel().tolist() == expected
+        assert replace(model, threshold=4) == model == onnx.parser.parse_model({NESTED!r})
+        """
+    )
+
+
+def test_the_backend_of_onnxruntime(aliased):
+    aliased(
+        """
+        import onnxruntime.backend
+        from onnx.backend import base
+        model = onnx.parser.parse_model(
+            '<ir_version: 8, opset_import: ["": 18]> g (float[2] x) => (float[2] y) {y = Relu(x)}'
+        )
+        assert onnxruntime.backend.run(model, np.float32([-1, 2]))[0].tolist() == [0, 2]
+        assert vars(base.Device("CUDA:1")) == {"type": base.DeviceType.CUDA, "device_id": 1}
+        outputs = base.namedtupledict("Outputs", ["a.b", "c"])(1, 2)
+        assert (outputs["a.b"], outputs.c, outputs[1]) == (1, 2, 2)
+        node = helper.make_node("Gelu", ["x"], ["y"])
+        base.Backend.run_node(node, [], opset_version=20)
+        with pytest.raises(onnx.onnx_cpp2py_export.checker.ValidationError):
+            base.Backend.run_node(node, [], opset_version=19)
+        """
+    )

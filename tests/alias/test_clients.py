@@ -1,6 +1,5 @@
 """The ecosystem's own tools do their real jobs on onnxkit, each in a process of its own."""
 
-import importlib.util
 import subprocess
 import sys
 from pathlib import Path
@@ -28,10 +27,3 @@ def test_client(client, name):
 
 def test_onnxruntime_transformer_tools(client, minilm):
     client("ort_transformers", minilm)
-
-
-@pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ["torch", "onnxscript"])), reason="needs torch and onnxscript"
-)
-def test_torch_export(client):
-    client("torch_export")

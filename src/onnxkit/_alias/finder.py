@@ -15,7 +15,6 @@ _PUBLIC = (
     "checker",
     "compose",
     "defs",
-    "external_data_helper",
     "helper",
     "inliner",
     "numpy_helper",
@@ -23,12 +22,27 @@ _PUBLIC = (
     "printer",
     "serialization",
     "shape_inference",
-    "tools",
     "tools.update_model_dims",
     "utils",
     "version_converter",
 )
-_ALIAS_ONLY = ("_mapping", "model_container", "onnx_cpp2py_export", "reference", "reference.ops")
+_ALIAS_ONLY = (
+    "_mapping",
+    "backend",
+    "backend.base",
+    "backend.test",
+    "external_data_helper",
+    "model_container",
+    "onnx_cpp2py_export",
+    "onnx_cpp2py_export.checker",
+    "onnx_cpp2py_export.defs",
+    "reference",
+    "reference.ops",
+    "reference.reference_evaluator",
+    "tools",
+    "tools.replace_constants",
+    "version",
+)
 _GENERATED = (
     "onnx_pb",
     "onnx_ml_pb2",
@@ -39,7 +53,6 @@ _GENERATED = (
 )
 MODULES = {
     "onnx": _STAND_IN,
-    "onnx.onnx_cpp2py_export.defs": f"{_STAND_IN}.onnx_cpp2py_export.defs",
     **{f"onnx.{name}": f"onnxkit.{name}" for name in _PUBLIC},
     **{f"onnx.{name}": f"{_STAND_IN}.{name}" for name in _ALIAS_ONLY},
     **{f"onnx.{name}": f"{_STAND_IN}.onnx_pb" for name in _GENERATED},
@@ -82,20 +95,36 @@ class _Finder:
             raise ModuleNotFoundError(not_offered(name.replace(_STAND_IN, "onnx")))
         return None
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        module = importlib.import_module(MODULES[spec.name])
+        vars(module).setdefault("__getattr__", functools.partial(_refuse_attribute, spec.name))
+        spec.loader_state = module.__spec__
+        return module
 
-    def exec_module(self, placeholder: ModuleType) -> None:
-        name = placeholder.__name__
-        module = sys.modules[name] = importlib.import_module(MODULES[name])
-        vars(module).setdefault("__getattr__", functools.partial(_refuse_attribute, name))
+    def exec_module(self, module: Any) -> None:
+        """Give the module its own spec back, which the import has replaced."""
+        module.__spec__ = module.__spec__.loader_state
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
         """Some packages ask `importlib.metadata` whether `onnx` is there, and how new it is."""
         if getattr(context, "name", None) == "onnx":
-            from onnxkit._alias.distribution import StandInDistribution
+            yield _distribution()
 
-            yield StandInDistribution("onnx", ONNX_VERSION)
+
+def _distribution() -> Any:
+    # These take longer to import than onnxkit does.
+    from importlib.metadata import Distribution
+    from pathlib import Path
+
+    class StandIn(Distribution):
+        def read_text(self, filename: str) -> str | None:
+            metadata = f"Metadata-Version: 2.1\nName: onnx\nVersion: {ONNX_VERSION}\n"
+            return metadata if filename == "METADATA" else None
+
+        def locate_file(self, path: Any) -> Any:
+            return Path(__file__).parent / path
+
+    return StandIn()
 
 
 _finder = _Finder()

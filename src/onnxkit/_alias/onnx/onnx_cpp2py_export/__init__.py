@@ -1,7 +1,5 @@
-"""Stands for the compiled module of `onnx`, from which clients take the schemas."""
+"""Stands for the compiled module of `onnx`, from which clients take schemas and exceptions."""
 
-from onnxkit._alias.onnx.onnx_cpp2py_export import defs
-
-__all__ = ["ONNX_ML", "defs"]
+from onnxkit._alias.onnx.onnx_cpp2py_export import checker, defs
 
 ONNX_ML = True

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from onnxkit._alias.onnx.reference.evaluator import ReferenceEvaluator
+from onnxkit._alias.onnx.reference.reference_evaluator import ReferenceEvaluator
 from onnxkit._builders import make_node
 from onnxkit._operators import Schema, find_schema
 from onnxkit._wording import quoted

@@ -1,0 +1,1 @@
+"""The interface that runtimes implement. onnxruntime derives its backend from `base`."""

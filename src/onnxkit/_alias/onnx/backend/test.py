@@ -1,0 +1,1 @@
+"""Holds none of the test cases of `onnx`. It is here because onnxscript imports its `__file__`."""
