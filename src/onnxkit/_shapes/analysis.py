@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onnxkit._graph import Place, captured_names, subgraphs
@@ -66,7 +65,7 @@ def analyze(
     engine.infer_graph(scope, [_sized(value, engine) for value in inputs.values])
     facts = engine.facts
     if any(facts.simplify(dim) != dim for dim in facts.open_sizes):
-        scope.map_values(partial(map_dims, change=facts.simplify))  # By what later nodes have shown.
+        scope.map_values(facts.simplify_value)  # By what later nodes have shown.
     return Analysis(
         scope,
         frozenset(inputs.symbols),
@@ -121,9 +120,7 @@ class Inference:
             with nullcontext() if always_runs else self.facts.supposing():
                 scope = self._inferred(graph, lookup, opsets)
             return tuple(map(scope.__getitem__, node.output))
-        if self.facts.open_sizes:
-            return tuple(map_dims(value, self.facts.simplify) for value in results)
-        return results
+        return tuple(map(self.facts.simplify_value, results))  # By what was learnt since.
 
     def body_inputs(
         self, node: NodeProto, graph: GraphProto, lookup: Lookup, opsets: Mapping[str, int]

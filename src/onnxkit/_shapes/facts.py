@@ -12,6 +12,7 @@ from typing import Any
 
 from onnxkit._shapes.dims import broadcast_dim, lowest, maximum, minimum, product, substitute, total
 from onnxkit._shapes.expr import UNKNOWN, Atom, Dim, Expr, from_atom, symbol, symbols_of, terms_of, text_of
+from onnxkit._shapes.values import Value, map_dims
 
 # A proof tries the facts of each symbol against each other, so both are limited.
 _MAX_FACTS_OF_A_SYMBOL = 12
@@ -32,7 +33,7 @@ class Facts:
         self._zeros: dict[str, tuple[Expr, ...]] = {}
         self._divisors: dict[Dim, int] = {}
         self._proofs: dict[Dim, bool] = {}
-        self._simplest: dict[Dim, Dim] = {}
+        self._simplest: dict[Dim | Value, Any] = {}
         self._supposing = 0
         self._trail: list[tuple[dict[Any, Any], Any, Any]] = []
 
@@ -64,9 +65,15 @@ class Facts:
         """An equal size, without the minima, broadcasts and roundings that the facts decide."""
         if isinstance(dim, int) or dim.is_polynomial:
             return dim
-        simplest = self._simplest.get(dim)
+        simplest: Dim | None = self._simplest.get(dim)
         if simplest is None:
             simplest = self._simplest[dim] = self._rebuilt(dim) if self._bear_on(dim) else dim
+        return simplest
+
+    def simplify_value(self, value: Value) -> Value:
+        simplest: Value | None = self._simplest.get(value)
+        if simplest is None:
+            simplest = self._simplest[value] = map_dims(value, self.simplify)
         return simplest
 
     # Learning. What contradicts the facts is passed over: it comes from a node that cannot run.
