@@ -50,8 +50,7 @@ def walk(message, edit):
                 list(_wire.rows(value, *field.message_type._fields))
                 value.index(items[-1])
                 check_index(value, field.message_type._fields)
-                if type(message)(**{field.name: items * 65}).ByteSize() < 65 * len(items):
-                    raise AssertionError("a long list lost items")
+                check_long_list(message, field.name, items[:2] * 66)
             elif field.kind not in ("string", "bytes"):
                 pieces = b"".join(_wire.iter_numbers(value, 3))
                 if pieces != _wire.view_numbers(value):
@@ -71,6 +70,14 @@ def walk(message, edit):
                 walk(child, edit)
     if edit:
         message.MergeFrom(type(message)())
+
+
+def check_long_list(message, name, items):
+    """Such a list packs its items, in one way if it had some before, and in another if not."""
+    for owner in type(message)(), copy.copy(message):
+        getattr(owner, name).extend(items)
+        if getattr(copy.copy(owner), name)[-len(items) :] != items:
+            raise AssertionError("a long list has other items than it was given")
 
 
 def check_index(messages, fields):

@@ -85,6 +85,21 @@ def test_a_long_list_of_new_nodes_is_like_any_other(length):
     assert build(helper, NodeProto) == build(onnx.helper, onnx.NodeProto)
 
 
+@pytest.mark.parametrize("before", [0, 3, 80])
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize("position", [slice(0, 0), slice(2, 2), slice(None)])
+def test_many_messages_of_mixed_sizes_go_anywhere_in_a_list(before, loaded, position):
+    new = [NodeProto(name=f"n{index}", doc_string="d" * (index % 7) ** 5) for index in range(150)]
+    expected = [NodeProto(name=f"old{index}") for index in range(before)]
+    graph = GraphProto(node=expected)
+    if loaded:
+        graph = GraphProto.FromString(graph.SerializeToString())
+    graph.node[position] = map(copy.copy, new)
+    graph.node.extend(graph.node)
+    expected[position] = new
+    assert graph.node == expected * 2 == GraphProto.FromString(copy.copy(graph).SerializeToString()).node
+
+
 def test_a_search_sees_into_made_messages():
     tensor = TensorProto(name="t").__copy__()
     node = _wire.Maker(NodeProto, "attribute")([_wire.Maker(AttributeProto, "t")(tensor)])

@@ -52,3 +52,12 @@ def test_a_list_that_is_indexed_often_gives_its_old_items_or_an_error(tmp_path):
     for index in (3, 7):
         with pytest.raises(FileChangedError):
             model.graph.node[index]
+
+
+def test_a_list_that_was_filled_anew_still_notices(tmp_path):
+    onnxkit.save(ModelProto(graph={"node": [{"name": "node"}] * 500}), tmp_path / "model.onnx")
+    model = onnxkit.load(tmp_path / "model.onnx", mmap=True)
+    model.graph.node[:] = model.graph.node[::-1]
+    os.truncate(tmp_path / "model.onnx", 0)
+    with pytest.raises(FileChangedError):
+        model.graph.node[0]

@@ -33,6 +33,7 @@ from onnxkit._wording import counted, quoted
 from onnxkit.errors import DecodeError, EncodeError, FileChangedError
 
 include "buffers.pxi"   # immutable bytes, read or mapped
+include "growing.pxi"   # memory that grows as it is filled
 include "fields.pxi"    # the field table
 include "records.pxi"   # reading the wire format
 include "scan.pxi"      # the validating pass, and its errors

@@ -11,8 +11,17 @@ cdef extern from *:
     #define st_mtim st_mtimespec
     #endif
     #define modified_ns(status) ((status)->st_mtim.tv_sec * 1000000000LL + (status)->st_mtim.tv_nsec)
+    #ifdef MADV_HUGEPAGE
+    #define prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+    #else
+    #define prefer_huge_pages(start, size) ((void)0)
+    #endif
     """
     int64_t modified_ns(struct_stat* status)
+    void prefer_huge_pages(void* start, size_t size)
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
 
 
 @cython.final
@@ -88,7 +97,11 @@ cdef inline bint is_of_file(Buffer buffer) noexcept:
 
 
 cdef inline Buffer new_buffer(Py_ssize_t size):
-    return buffer_over(<uint8_t*>allocate(size), size, None)
+    cdef uint8_t* start = <uint8_t*>allocate(size)
+    cdef Py_ssize_t unaligned = HUGE_PAGE - <size_t>start % HUGE_PAGE
+    if size >= 2 * HUGE_PAGE:  # Filling it would otherwise go mostly to page faults.
+        prefer_huge_pages(start + unaligned, (size - unaligned) // HUGE_PAGE * HUGE_PAGE)
+    return buffer_over(start, size, None)
 
 
 cdef Buffer buffer_of(object data):

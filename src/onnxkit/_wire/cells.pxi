@@ -185,7 +185,9 @@ cdef bint has_content(Message message, FieldInfo* field) except -1:
 cdef inline bint leads_to_large_part(Message message, FieldInfo* field) noexcept:
     """Passing such a field reads no bytes, and the part behind it looks after its own."""
     cdef PyObject* child = message.cells[field.index].value
-    return field.kind == MESSAGE and child and (<Part>child).span.size > SMALL_PAYLOAD
+    if field.kind != MESSAGE or not child:
+        return False
+    return is_mapped(<Part>child) and (<Part>child).span.size > SMALL_PAYLOAD
 
 
 cdef inline object get_field(Message message, FieldInfo* field):
@@ -298,11 +300,6 @@ cdef int initialize(Message message, dict fields, int dict_levels) except -1:
     return 0
 
 
-cdef inline bint is_untouched(Message message, FieldInfo* field) except -1:
-    open_message(message)
-    return not message.cells[field.index].value and not message.cells[field.index].size
-
-
 cdef inline int initialize_field(Message message, FieldInfo* field, object value, int dict_levels) except -1:
     if value is None:
         return 0
@@ -310,15 +307,13 @@ cdef inline int initialize_field(Message message, FieldInfo* field, object value
         return set_scalar(message, field, value)
     cdef Part content
     if field.repeated:
-        content = packed_copies(field, value) if is_untouched(message, field) else None
-        if content is None:
-            content = staged(field, value, dict_levels)
+        content = staged(field, value, dict_levels)
     else:
         content = message_from(field, value, dict_levels)
     open_message(message)
     touch(message)
     cdef Cell* cell = &message.cells[field.index]
-    if is_untouched(message, field):
+    if not cell.value and not cell.size:
         if not field.repeated:
             mark_present(message, field)
         attach(content, message, cell, field, True)

@@ -99,6 +99,11 @@ cdef inline int format_varint(uint8_t* into, uint64_t value) noexcept:
     return size + 1
 
 
+cdef inline int format_header(uint8_t* into, FieldInfo* field, Py_ssize_t payload_size) noexcept:
+    cdef int size = format_varint(into, field.number << 3 | DELIMITED)
+    return size + format_varint(into + size, payload_size)
+
+
 cdef inline int put_few(Writer* writer, const uint8_t* start, int size) except -1:
     """`put_bytes` for what is too short to repay a call of `memcpy`."""
     cdef int i
@@ -114,8 +119,7 @@ cdef inline int put_few(Writer* writer, const uint8_t* start, int size) except -
 
 cdef inline int put_header(Writer* writer, FieldInfo* field, Py_ssize_t payload_size) except -1:
     cdef uint8_t[16] header
-    cdef int size = format_varint(header, field.number << 3 | DELIMITED)
-    size += format_varint(header + size, payload_size)
+    cdef int size = format_header(header, field, payload_size)
     if writer.run_size and precedes_run(writer, header, size):
         return put_shared(writer, writer.run - size, size, <object>writer.run_owner)
     return put_few(writer, header, size)

@@ -4,51 +4,6 @@ cdef enum:
     NOWHERE = -1
     SHELF = 1 << 16  # bytes of copied text that are allocated at a time
 
-# A position, or the number of a name. The time goes to touching new memory, so it is kept small.
-ctypedef int32_t Number
-
-
-@cython.final
-@cython.no_gc
-@cython.internal
-cdef class Growing:
-    """Memory that is filled from the start: with bytes, or with numbers."""
-
-    cdef uint8_t* start
-    cdef Py_ssize_t size, capacity
-
-    def __dealloc__(self):
-        PyMem_Free(self.start)
-
-    cdef inline uint8_t* extend(self, Py_ssize_t size) except NULL:
-        """Where to write so many more bytes."""
-        cdef void* larger
-        if self.size + size >= self.capacity:
-            larger = PyMem_Realloc(self.start, 2 * (self.size + size) + 64)
-            if not larger:
-                raise MemoryError()
-            self.start, self.capacity = <uint8_t*>larger, 2 * (self.size + size) + 64
-        self.size += size
-        return self.start + self.size - size
-
-    cdef inline int add_bytes(self, const void* start, Py_ssize_t size) except -1:
-        if size:
-            memcpy(self.extend(size), start, size)
-        return 0
-
-    cdef inline int add_number(self, Py_ssize_t number) except -1:
-        if number > INT32_MAX:
-            raise MemoryError()
-        (<Number*>self.extend(sizeof(Number)))[0] = <Number>number
-        return 0
-
-    cdef inline Number* numbers(self) noexcept:
-        return <Number*>self.start
-
-    cdef inline Py_ssize_t count(self) noexcept:
-        return self.size // sizeof(Number)
-
-
 # Random, so that no file can be made to fill one run of slots.
 cdef uint64_t hash_seed = int.from_bytes(os.urandom(8), "little")
 
@@ -168,7 +123,9 @@ cdef class Interned:
         return 0
 
 
-cdef inline bint read_item(Repeated items, Py_ssize_t index, uint32_t fields, Growing scratch, Cell* span) except -1:
+cdef inline bint read_item(
+    Repeated items, Py_ssize_t index, uint32_t fields, Growing scratch, Cell* span
+) except -1:
     """Find bytes that hold these fields of an item. False if a changed one has large messages in them."""
     cdef Cell* cell = cell_at(items, index)
     if not cell.value:
@@ -224,7 +181,8 @@ def first_alike(RepeatedMessages messages not None, *field_names, blanks_of=()):
     cdef Cell span
     prepare_to_read(messages)
     for index in range(messages.length):
-        if read_item(messages, index, fields | blanks, scratch, &span) and make_key(key, info, &span, fields, blanks):
+        is_small = read_item(messages, index, fields | blanks, scratch, &span)
+        if is_small and make_key(key, info, &span, fields, blanks):
             number = keys.add(key.start, key.size)
             if number == len(firsts):
                 firsts.append(index)

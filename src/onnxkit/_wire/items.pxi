@@ -269,8 +269,11 @@ cdef Repeated staged(FieldInfo* field, object values, int dict_levels=0):
         return items
     elif is_array(values):
         values = values.tolist()
-    for value in values:
-        insert_value(items, PY_SSIZE_T_MAX, value, dict_levels)
+    if field.kind == MESSAGE:
+        stage_messages(items, values, dict_levels)
+    else:
+        for value in values:
+            insert_value(items, PY_SSIZE_T_MAX, value)
     return items
 
 
@@ -300,8 +303,11 @@ cdef int insert_all(Repeated items, Py_ssize_t index, Repeated incoming) except 
     require_unchanged(incoming.shared)
     make_room(items, index, count)
     if items.field.kind == MESSAGE:
+        if incoming.block:
+            take_block(items, incoming)
         for i in range(count):
-            (<Part>cell_at(incoming, i).value).parent = <PyObject*>items
+            if cell_at(incoming, i).value:
+                (<Part>cell_at(incoming, i).value).parent = <PyObject*>items
     memcpy(items.items + items.gap * width, incoming.items, count * width)
     items.gap += count
     items.length += count

@@ -77,36 +77,81 @@ cdef inline bint is_small_and_clean(object value, ClassInfo* info) noexcept:
     )
 
 
-cdef Repeated packed_copies(FieldInfo* field, object values):
-    """Copies of many small messages in one buffer, with no object for each. None for other `values`."""
-    if field.kind != MESSAGE or not (type(values) is list or type(values) is tuple) or len(values) <= LONG:
-        return None
-    cdef Py_ssize_t count = len(values), size = 0, i
-    cdef uint8_t[16] header
-    cdef int tag_size = format_varint(header, field.number << 3 | DELIMITED), header_size
-    cdef Message message
+cdef int stage_messages(Repeated items, object values, int dict_levels) except -1:
+    """Fill a new list with copies. Past the first few, small ones share one buffer and have no object."""
+    cdef FieldInfo* field = items.field
+    cdef Packer packer = None
     for value in values:
+        if items.length < LONG:
+            insert_value(items, PY_SSIZE_T_MAX, value, dict_levels)
+            continue
+        if packer is None:
+            packer = Packer()
         if not is_small_and_clean(value, field.target):
-            return None
-        size += tag_size + format_varint(header + tag_size, (<Message>value).span.size) + (<Message>value).span.size
-    cdef Repeated items = new_list(field)
-    items.buffer, items.dirty = new_buffer(size), True
-    items.block = <Cell*>allocate(count * sizeof(Cell))
-    reserve(items, count)
-    cdef uint8_t* into = <uint8_t*>items.buffer.start
-    cdef Writer sources
-    start_writer(&sources, NULL, 0)
-    for i in range(count):
-        message = <Message>values[i]
+            value = message_from(field, value, dict_levels)
+        packer.add(field, <Message>value)
+    return 0 if packer is None else packer.unload(items)
+
+
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class Packer:
+    cdef Growing records, cells  # Until the end, a cell's `start` is an offset in `records`.
+    cdef list others  # keeps the messages of the cells that have one
+    cdef Buffer checked
+    cdef Census census
+
+    def __cinit__(self):
+        self.records, self.cells, self.others = Growing(), Growing(), []
+        self.records.extend(0)
+
+    cdef int add(self, FieldInfo* field, Message message) except -1:
+        cdef Cell cell = Cell(NULL, message.span.size, NULL)
+        cdef uint8_t[16] header
+        if not is_small_and_clean(message, field.target):
+            self.others.append(message)
+            cell.value = <PyObject*>message
+            return self.cells.add_bytes(&cell, sizeof(cell))
+        if cell.size and message.buffer is not self.checked:
+            require_unchanged(message.buffer)
+            self.checked = message.buffer
+            self.census.depth = max(self.census.depth, message.buffer.depth)
+            self.census.classes |= message.buffer.classes
         # With its header before it, each joins its neighbours in one run when the list is written.
-        header_size = tag_size + format_varint(header + tag_size, message.span.size)
-        memcpy(into, header, header_size)
-        items.block[i] = Cell(into + header_size, message.span.size, NULL)
-        push_pointer(items, &items.block[i])
-        into += header_size + message.span.size
-        if message.span.size:
-            check_source(&sources, message.buffer)
-            memcpy(<void*>items.block[i].start, message.span.start, message.span.size)
-            items.buffer.depth = max(items.buffer.depth, message.buffer.depth)
-            items.buffer.classes |= message.buffer.classes
-    return items
+        self.records.add_bytes(header, format_header(header, field, cell.size))
+        cell.start = <uint8_t*><size_t>self.records.size
+        self.records.add_bytes(message.span.start, cell.size)
+        return self.cells.add_bytes(&cell, sizeof(cell))
+
+    cdef int unload(self, Repeated items) except -1:
+        cdef Py_ssize_t count = self.cells.size // sizeof(Cell), i
+        reserve(items, count)
+        items.buffer = buffer_over(NULL, self.records.size, None)
+        items.buffer.start, items.block = self.records.release(), <Cell*>self.cells.release()
+        items.buffer.depth, items.buffer.classes = self.census.depth, self.census.classes
+        for i in range(count):
+            if items.block[i].value:
+                push_message(items, <Message>items.block[i].value)
+            else:
+                items.block[i].start = items.buffer.start + <size_t>items.block[i].start
+                push_pointer(items, &items.block[i])
+        return 0
+
+
+cdef int take_block(Repeated items, Repeated incoming) except -1:
+    """Let a list own the packed messages that are about to move into it. It has room for one block."""
+    cdef Cell* cell
+    cdef Message child
+    cdef Py_ssize_t i
+    if not items.block or not items.length:
+        PyMem_Free(items.block)
+        items.buffer, items.block, incoming.block = incoming.buffer, incoming.block, NULL
+        return 0
+    for i in range(incoming.length):
+        cell = cell_at(incoming, i)
+        if not cell.value:
+            child = message_over(items.field.target, incoming.buffer, cell.start, cell.size)
+            attach(child, incoming, &child.span, items.field, True)
+            (<Cell**>slot_at(incoming, i))[0] = &child.span
+    return 0

@@ -213,9 +213,8 @@ cdef object mapped_item(Repeated items, Py_ssize_t index):
     if items.unmapped is not None:
         cell = cell_at(items, index)
         if not cell.value and cell.size <= SMALL_PAYLOAD:
-            child = message_over(
-                items.field.target, items.unmapped, items.unmapped.start + (cell.start - items.span.start), cell.size
-            )
+            start = items.unmapped.start + (cell.start - items.span.start)
+            child = message_over(items.field.target, items.unmapped, start, cell.size)
             attach(child, items, cell, items.field, False)
             return child
     require_readable(items)
