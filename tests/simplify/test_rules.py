@@ -251,6 +251,11 @@ def test_norms(text, opset, expected):
     assert left(text, opset, k=noise(4)) == expected
 
 
+def test_a_norm_that_stays_spelt_out_keeps_the_scale_by_which_a_runtime_knows_it():
+    text = norm_text("d = Neg(x)")
+    assert left(text, 18, k=np.ones(4, np.float32)) == "Neg Pow ReduceMean Add Sqrt Div Mul Add"
+
+
 @pytest.mark.parametrize(
     ("body", "expected"),
     [

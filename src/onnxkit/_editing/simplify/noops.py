@@ -14,7 +14,17 @@ from onnxkit._editing.simplify.common import (
 )
 from onnxkit._graph import FreshNames, defined_names, output_names
 from onnxkit._proto import GraphProto
-from onnxkit._rewriting import Block, EditableNode, Replacement, Tensor, Workspace, op, rule, substitute
+from onnxkit._rewriting import (
+    Block,
+    EditableNode,
+    Replacement,
+    Tensor,
+    Workspace,
+    constant,
+    op,
+    rule,
+    substitute,
+)
 from onnxkit._tensors import DTYPES
 
 # For each operator, the number that leaves the other input as it is, and the positions that it may have.
@@ -30,6 +40,8 @@ _NEUTRAL = {
 }
 _SEE_THE_SIGN_OF_ZERO = frozenset({"Reciprocal", "BitCast"})
 _DROPOUT_TAKES_MODE = 7
+_SCALED = op.Mul(op.Div("x", op.Sqrt), constant())
+_NORM_WEIGHTS = _SCALED, op.Add(_SCALED, constant())
 
 
 @rule(op.Identity("x"), op("Concat", "Sum", "Min", "Max", "Mean")("x"))
@@ -83,9 +95,16 @@ def remove_neutral_arithmetic(node: EditableNode) -> Replacement:
         if tensor and is_filled_with(tensor, number) and (not tensor.rank or keeps_shape(node, 1 - position)):
             # -0 + 0 is 0, and 1 / -0 is not 1 / 0.
             is_float = DTYPES[tensor.dtype].kind == "float"
-            if not (number == 0 and is_float and _may_divide(node)):
+            if not (number == 0 and is_float and _may_divide(node)) and not (
+                tensor.rank and _ends_norm(node)
+            ):
                 return node.input(1 - position)
     return None
+
+
+def _ends_norm(node: EditableNode) -> bool:
+    """A runtime fuses a spelt-out norm only if it has its scale and its bias."""
+    return any(next(pattern.matches(node), None) is not None for pattern in _NORM_WEIGHTS)
 
 
 def _may_divide(node: EditableNode) -> bool:
