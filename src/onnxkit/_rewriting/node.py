@@ -31,12 +31,14 @@ class EditableNode(Node):
     `op_type`, `domain`, `inputs` and `outputs` are to be read, and `proto` is the message.
     """
 
-    __slots__ = ("graphs", "is_alive", "rank")
+    __slots__ = ("graphs", "is_alive", "is_faulty", "rank")
     scope: Workspace
 
     def __init__(self, scope: Workspace, index: int, proto: NodeProto) -> None:
         super().__init__(scope, index, proto)
         self.is_alive = True
+        self.is_faulty = False
+        """Whether inference, if it has come this far, found that the node cannot run. Rules pass it by."""
         self.rank = index
         """Where it is to stand. New nodes share the rank of the one that they were made for."""
         self.graphs: Mapping[str, Workspace] = _NO_GRAPHS
@@ -60,7 +62,8 @@ class EditableNode(Node):
 
     def source(self, position: int = 0) -> EditableNode | None:
         """The node that defines an input."""
-        return cast("EditableNode | None", super().source(position))
+        node = cast("EditableNode | None", super().source(position))
+        return None if node is None or node.is_faulty else node
 
     def readers(self, position: int = 0) -> list[EditableNode]:
         """The nodes, at any depth, that have an output of this one as an input."""

@@ -122,6 +122,8 @@ class _Worklist:
         block.journal.clear()
         for rule, pattern in candidates:
             for bound in _NOTHING_BOUND if pattern.is_bare else pattern.matches(node):
+                if node.is_faulty:
+                    return []
                 if bound and not _is_self_contained(node, bound):
                     continue
                 if self._run(rule, node, bound):

@@ -104,9 +104,11 @@ class Types:
             self.inference.forget_calls()
         # A fact that is learnt from a node would outlast that node, so only equal values keep it true.
         learns = block.same_values and scope.is_main
+        faults = self.inference.fault_count
         results = self.inference.node(
             node.proto, partial(self._lookup, scope), scope.opsets, always_runs=learns
         )
+        node.is_faulty = self.inference.fault_count > faults
         return {name: value for name, value in zip(node.outputs, results, strict=True) if name}
 
     def _read_given(self, scope: Workspace, name: str) -> None:

@@ -93,6 +93,8 @@ class Inference:
         self._engine = _engine(model, Inputs(model.graph), Disbelieved, sizes, assume, model_path=model_path)
         self._model = model
         self.facts = self._engine.facts
+        self.fault_count = 0
+        """Grows with each node that is faulty."""
 
     def forget_calls(self) -> None:
         """Say that the model's local functions have changed."""
@@ -119,6 +121,7 @@ class Inference:
         if results is None:
             with nullcontext() if always_runs else self.facts.supposing():
                 scope = self._inferred(graph, lookup, opsets)
+            self.fault_count += any(fault.kind != "tolerated" for fault in scope.faults)
             return tuple(map(scope.__getitem__, node.output))
         return tuple(map(self.facts.simplify_value, results))  # By what was learnt since.
 

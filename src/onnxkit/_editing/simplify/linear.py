@@ -69,7 +69,7 @@ def _channel_shape(layer: EditableNode) -> tuple[int, ...] | None:
         return None
     if layer.op_type in ("Gemm", "MatMul"):
         return (weight.shape[0 if layer["transB"] else 1],) if weight.rank == 2 else None
-    if weight.rank < 3:
+    if weight.rank < 3 or layer["group"] < 1:
         return None
     channels = weight.shape[0] if layer.op_type == "Conv" else weight.shape[1] * layer["group"]
     return channels, *[1] * (weight.rank - 2)

@@ -193,9 +193,13 @@ def constant_target(node: EditableNode, source: Sequence[Dim] | None) -> list[in
     if target.count(-1) > 1:
         return None
     if -1 in target:
-        # What -1 stands for is undefined if another size is 0. It may stay where it was, though.
+        # What -1 stands for is undefined if another size is 0. It may stay where it already was so.
         free = target.index(-1)
-        was_free = node.is_op("Reshape") and (node.value(1).data or ())[free : free + 1] == (-1,)
+        was_free = (
+            node.is_op("Reshape")
+            and not node["allowzero"]
+            and (node.value(1).data or ())[free : free + 1] == (-1,)
+        )
         if not (was_free or all(is_positive(node, dim) for axis, dim in enumerate(wanted) if axis != free)):
             return None
     return target
