@@ -15,6 +15,7 @@ from onnxkit._graph import (
     FunctionKey,
     annotated_names,
     defined_names,
+    function_key,
     local_functions,
     node_names,
     top_scopes,
@@ -73,7 +74,7 @@ class Block:
         self.journal = Journal()
         self.types = Types(self, tuple(assume))
         self.functions = local_functions(model)
-        self.calls: defaultdict[FunctionKey, list[EditableNode]] = defaultdict(list)
+        self._calls: defaultdict[FunctionKey, list[EditableNode]] = defaultdict(list)
         self._shared: dict[Callable[..., Any], Any] = {}
         self._views: dict[int, EditableNode] = {}
         self._opened: dict[int, Workspace] = {}
@@ -104,7 +105,13 @@ class Block:
         """Before anything is asked of the main graph: make it an `Excerpt`."""
         self.tops[id(self.model.graph)] = Excerpt(self.model.graph, self.model, step="graph")
 
-    def all_tops(self) -> list[Workspace]:
+    def calls_of(self, function: FunctionProto) -> list[EditableNode]:
+        key = function_key(function)
+        self._all_tops  # noqa: B018 - A call is known once its graph is indexed.
+        return [call for call in self._calls[key] if call.is_alive and call.callee == key]
+
+    @cached_property
+    def _all_tops(self) -> list[Workspace]:
         return [self.top(top.body) for top in self.tops.values()]
 
     @cached_property
@@ -114,7 +121,7 @@ class Block:
 
     def roots(self) -> list[Workspace]:
         """The outermost scopes that can be changed."""
-        return self.all_tops() if self.root is None else [self.first]
+        return self._all_tops if self.root is None else [self.first]
 
     def scopes(self) -> Iterator[Workspace]:
         """All that can be changed, each before those that it holds."""
@@ -175,7 +182,7 @@ class Block:
         self._views.update((id(node.proto), node) for node in nodes)
         for node in nodes if self.functions else ():
             if node.callee in self.functions:
-                self.calls[node.callee].append(node)
+                self._calls[node.callee].append(node)
 
     def note_new(self, node: EditableNode) -> None:
         self.journal.created[node] = None
@@ -185,8 +192,8 @@ class Block:
 
     def note_changed(self, node: EditableNode) -> None:
         self.journal.changes += node not in self.journal.created
-        if self.functions and node.callee in self.functions and node not in self.calls[node.callee][-1:]:
-            self.calls[node.callee].append(node)
+        if self.functions and node.callee in self.functions and node not in self._calls[node.callee][-1:]:
+            self._calls[node.callee].append(node)
         self._touch(node)
 
     def note_removed(self, node: EditableNode) -> None:
@@ -252,6 +259,7 @@ class Block:
     def settle(self) -> None:
         for top in dict.fromkeys(scope.top for scope in self._changed):
             top.settle()
+        self._changed.clear()
 
     def start_afresh(self) -> None:
         """Write the changes so far, and forget what was inferred, as a new block would."""

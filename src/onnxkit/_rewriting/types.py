@@ -10,7 +10,6 @@ from collections.abc import Container, Iterable, Iterator, Set
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, TypeAlias
 
-from onnxkit._graph import function_key
 from onnxkit._proto import FunctionProto, GraphProto, ValueInfoProto
 from onnxkit._rewriting.lists import keep_where
 from onnxkit._rewriting.node import EditableNode
@@ -139,9 +138,7 @@ class Types:
 
     def _arguments(self, function: FunctionProto) -> dict[str, Value]:
         """What holds in every call. Contents are left out, so that the function stays one of its inputs."""
-        self._block.all_tops()
-        key = function_key(function)
-        calls = [call for call in self._block.calls[key] if call.is_alive and call.callee == key]
+        calls = self._block.calls_of(function)
         arguments = {}
         for position, name in enumerate(function.input if calls else ()):
             given = [self._lookup(call.scope, call.input(position)) for call in calls]
@@ -283,6 +280,5 @@ def _enclosing(block: Block, scope: Workspace) -> Iterator[Slot]:
         if inner.holder and inner.parent:
             yield from ((inner.parent, name) for name in inner.holder.outputs)
     if scope.function is not None:
-        block.all_tops()
-        for call in block.calls[function_key(scope.function)]:
+        for call in block.calls_of(scope.function):
             yield from ((call.scope, name) for name in call.outputs)

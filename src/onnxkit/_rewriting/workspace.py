@@ -207,14 +207,29 @@ class Workspace(Scope):
         if names == old:
             return
         with self.changing(node):
-            self._stop_reading(node, [name for name in old if name not in names])
-            added = [name for name in names if name not in old]
+            before, after = set(old), set(names)
+            self._stop_reading(node, [name for name in old if name not in after])
+            added = [name for name in names if name not in before]
             self._start_reading(node, added)
             self.block.note_reads(self, added)
             node.proto.input[:] = node.inputs = names
             if node.proto.device_configurations:
-                moved = {was: now for was, now in zip(old, names, strict=False) if now and was not in names}
+                moved = {was: now for was, now in zip(old, names, strict=False) if now and was not in after}
                 substitute_in_sharding(node.proto, moved)
+
+    def _replace_input(self, node: EditableNode, old: str, new: str) -> None:
+        """`set_inputs` for one name, without writing the others of a node that has thousands."""
+        with self.changing(node):
+            self._stop_reading(node, [old])
+            self._start_reading(node, [new])
+            self.block.note_reads(self, [new])
+            names, position = list(node.inputs), -1
+            for _ in range(names.count(old)):
+                position = names.index(old, position + 1)
+                node.proto.input[position] = names[position] = new
+            node.inputs = tuple(names)
+            if new and node.proto.device_configurations:
+                substitute_in_sharding(node.proto, {old: new})
 
     def set_outputs(self, node: EditableNode, names: tuple[str, ...]) -> None:
         old = node.outputs
@@ -344,7 +359,7 @@ class Workspace(Scope):
                         break
                     if new in scope._local:
                         scope.rename(new, self.block.names.make(new))
-                reader.scope.set_inputs(reader, tuple(new if name == old else name for name in reader.inputs))
+                reader.scope._replace_input(reader, old, new)
         if names := self._exits.pop(old, None):
             self._exits.setdefault(new, []).extend(names)
             self._moved[new] = None
@@ -430,7 +445,7 @@ class Workspace(Scope):
             self.values.setdefault(new, known)
         for reader in list(self.readers(old)):
             if node is self.holder_of(reader):
-                reader.scope.set_inputs(reader, tuple(new if name == old else name for name in reader.inputs))
+                reader.scope._replace_input(reader, old, new)
         self.redirect(old, new)
 
     # Writing

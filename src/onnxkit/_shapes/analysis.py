@@ -97,8 +97,8 @@ class Inference:
         """Grows with each node that is faulty."""
 
     def forget_calls(self) -> None:
-        """Say that the model's local functions have changed."""
-        self._engine.use_functions(self._model)
+        """Say that the bodies of the model's local functions have changed."""
+        self._engine.forget_calls()
 
     def inputs(self, graph: GraphProto) -> dict[str, Value]:
         """The main graph's inputs. An initializer that one overrides is not looked at."""

@@ -96,14 +96,14 @@ class Engine:
         self._open_functions: list[FunctionKey] = []
         self._nodes_in_calls = 0
         self._depth = 0
-        self.use_functions(model)
-
-    def use_functions(self, model: ModelProto) -> None:
-        """Take a model's local functions, and forget what was concluded from any earlier ones."""
         self._model = model
         self._imports = opset_versions(model)
         self._functions = {function_key(item): (index, item) for index, item in enumerate(model.functions)}
         self._function_names = {key[:2] for key in self._functions}
+        self.forget_calls()
+
+    def forget_calls(self) -> None:
+        """Forget what was concluded from the bodies of local functions."""
         self._bodies: dict[Hashable, TypedScope] = {}
         self._calls: dict[Hashable, Call] = {}
 

@@ -124,17 +124,27 @@ def merge_casts(node: EditableNode, x: str, inner: EditableNode) -> None:
 @rule(op.Concat)
 def merge_concats(node: EditableNode) -> None:
     """A Concat takes in the Concats along its axis that only it reads."""
+    # Only the last of a chain does so, or each would copy the inputs of all before it.
+    if any(_takes_in(reader, node) for reader in node.readers()[:1]):
+        return
     inputs: list[str] = []
-    for position, name in enumerate(node.inputs):
-        inner = node.source(position)
-        is_own = (
-            inner and inner.is_op("Concat") and inner.readers() == [node] and node.inputs.count(name) == 1
-        )
-        if inner and is_own and not inner.scope.is_kept(name) and _is_same_axis(node, inner):
-            inputs += inner.inputs
+    pending = [(node, position) for position in reversed(range(len(node.inputs)))]
+    while pending:
+        reader, position = pending.pop()
+        inner = reader.source(position)
+        if inner and _takes_in(reader, inner):
+            pending += [(inner, position) for position in reversed(range(len(inner.inputs)))]
         else:
-            inputs.append(name)
+            inputs.append(reader.inputs[position])
     node.set_inputs(inputs)
+
+
+def _takes_in(node: EditableNode, inner: EditableNode) -> bool:
+    if not (node.is_op("Concat") and inner.is_op("Concat") and node.scope is inner.scope):
+        return False
+    name = inner.output()
+    is_own = inner.readers() == [node] and not inner.scope.is_kept(name) and node.inputs.count(name) == 1
+    return is_own and not (node.is_pinned or inner.is_pinned) and _is_same_axis(node, inner)
 
 
 def _is_same_axis(node: EditableNode, inner: EditableNode) -> bool:
