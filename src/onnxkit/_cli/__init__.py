@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.exceptions import Exit
 
-from onnxkit._cli import commands
+from onnxkit._cli import commands, windows
 from onnxkit._cli.terminal import describe_error, note
 from onnxkit._wording import printable
 from onnxkit.errors import OnnxkitError
@@ -21,6 +21,11 @@ _ENDINGS = (click.ClickException, click.Abort, Exit, BrokenPipeError, KeyboardIn
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        windows.prepare_output()
+        # click would expand `?`, `*`, `$NAME` and `%NAME%` in shapes, formulas and metadata too.
+        return super().main(*args, windows_expand_args=False, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
@@ -34,7 +39,8 @@ class _Commands(click.Group):
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             try:
-                return super().invoke(ctx)
+                with windows.ending_with_its_pipe():
+                    return super().invoke(ctx)
             except _ENDINGS:
                 raise
             except (OnnxkitError, OSError) as error:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import click
 
+from onnxkit import _storage
+
 # Nothing is checked here: the loader says better what is wrong with a file, and that is exit 1.
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -18,9 +20,8 @@ class _Output(click.Path):
     """A file to write. If that is stdout, all that the command prints goes to stderr."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        with contextlib.suppress(OSError):
-            if ctx and value != os.devnull and os.path.samestat(Path(value).stat(), os.fstat(1)):
-                ctx.with_resource(contextlib.redirect_stdout(sys.stderr))
+        if ctx and _storage.is_stdout(os.fsdecode(value)):
+            ctx.with_resource(contextlib.redirect_stdout(sys.stderr))
         return super().convert(value, param, ctx)
 
 

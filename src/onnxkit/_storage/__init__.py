@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         write_file,
         write_model,
     )
+    from onnxkit._storage.system import is_stdout
     from onnxkit._storage.weights import export_weights, import_weights
 
 _MODULES = {
@@ -59,6 +60,7 @@ _MODULES = {
         "write_file",
         "write_model",
     ),
+    "system": ("is_stdout",),
     "weights": ("export_weights", "import_weights"),
 }
 

@@ -36,10 +36,11 @@ class DataFolder:
     """Turns the well-formed locations of one model into paths."""
 
     def __init__(self, base_dir: str, model_path: str | None = None) -> None:
-        self.root = os.path.realpath(base_dir)
+        self.root = system.real_path(base_dir)
         self.model_path = model_path
         self._model_links = link_chain(model_path) if model_path else []
         self._entries: dict[str, str] = {}
+        self._new_entries: dict[str, str] = {}
 
     @classmethod
     def of(cls, model_path: str) -> "DataFolder":
@@ -55,7 +56,11 @@ class DataFolder:
     def entry(self, location: str) -> str:
         """The directory entry that a location names, whether or not it exists."""
         if location not in self._entries:
-            self._entries[location] = entry_path(os.path.join(self.root, os.path.normpath(location)))
+            path = entry_path(os.path.join(self.root, os.path.normpath(location)))
+            if system.MAY_IGNORE_CASE and not os.path.lexists(path):
+                # Two spellings of a new name must not be written one over the other.
+                path = self._new_entries.setdefault(path.casefold(), path)
+            self._entries[location] = path
         return self._entries[location]
 
     def readable(self, location: str) -> str:

@@ -50,7 +50,7 @@ def path_behind(file: Any) -> str | None:
 def entry_path(path: str) -> str:
     """The one absolute name of a directory entry. A link in the last place is not followed."""
     folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name)
+    return system.entry_in(system.real_path(folder), name)
 
 
 def link_chain(path: str) -> list[str]:
@@ -100,10 +100,10 @@ class Origin:
 
 def read_file(path: str, *, mapped: bool) -> memoryview:
     """All of a file. A pipe or a device can only be read, whatever `mapped` says."""
-    with open(path, "rb", buffering=0) as file:
+    with system.open_directly(path, "rb") as file:
         stamp = system.stamp_of(file.fileno())
         if not (stamp and stamp.size):
-            return memoryview(file.readall())
+            return memoryview(file.read())
         origin = Origin(path, stamp)
         if mapped:
             origin.mapping = system.map_whole(file.fileno(), origin.path)

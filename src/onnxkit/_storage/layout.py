@@ -381,7 +381,7 @@ class _Layout:
             encoding = _encode(model, target, format, inline)
             return [Piece(0, encoding)], encoding.nbytes
 
-        drafts = (os.path.relpath(file.draft, self._folder.root) for file in data)
+        drafts = (_location_of_draft(file, self._folder) for file in data)
         bridge = replacement(name, *encoded(drafts), name) if needs_bridge else None
         content = encoded(file.location for file in files)
         output = None if target is None else plan_output(target, *content, inputs=())
@@ -396,6 +396,11 @@ class _Layout:
             stale=[path for path in abandoned_drafts(name) if path not in self._unloaded] if sweep else [],
             heirs=self._heirs,
         )
+
+
+def _location_of_draft(file: Replacement, folder: DataFolder) -> str:
+    beside = os.path.join(os.path.dirname(file.path), os.path.basename(file.draft))
+    return os.path.relpath(beside, folder.root).replace(os.sep, "/")
 
 
 def _is_named_after(location: str, tensor: TensorProto) -> bool:

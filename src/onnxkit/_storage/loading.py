@@ -85,7 +85,7 @@ def _load(cls: type[_M], file: PathOrFile, format: str | None, *, mapped: bool) 
     format = choose_format(format, name)
     if name is None or not is_path(file):
         return parse(cls, _frozen(cast("IO[bytes]", file).read()), format, name)
-    if os.path.isdir(name):
+    if not system.is_stream(name) and os.path.isdir(name):
         from onnxkit._storage.diagnosis import folder_error
 
         raise folder_error(name, "an ONNX file")

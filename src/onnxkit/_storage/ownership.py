@@ -117,7 +117,7 @@ class Site:
         """`m.onnx.data`, `m.onnx.2.data`, `m.onnx_data`, `m.onnx_data_1`."""
         if self.folder.model_path is None:
             return False
-        model = default_location(self.folder.model_path).removesuffix(".data")
+        model = default_location(entry_path(self.folder.model_path)).removesuffix(".data")
         pattern = re.escape(model) + r"(\.[0-9]+)?[._]data([._][0-9]+)?"
         return re.fullmatch(pattern, os.path.basename(path)) is not None
 
@@ -131,7 +131,8 @@ class Site:
     def borrowed(self, path: str) -> list[Extent]:
         """What the other models in the folder use of a file."""
         name = os.fsencode(os.path.basename(path))
-        is_plain = re.fullmatch(rb"[\w.-]+", name)  # Text formats may escape any other.
+        # Text formats may escape any other name, and where case is ignored a model may spell it otherwise.
+        is_plain = re.fullmatch(rb"[\w.-]+", name) and not system.MAY_IGNORE_CASE
         is_one_of_few = name in self._searches or len(self._searches) < _MOST_SEARCHES
         clue = name if is_plain and is_one_of_few and not self._has_link_to(path) else _ANY_LOCATION
         if clue not in self._searches:

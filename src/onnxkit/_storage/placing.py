@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import os
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -157,7 +156,7 @@ def shards_as_in(model: ModelProto, homes: Homes, sources: dict[str, ModelProto]
             with suppress(Fault):
                 location = is_external(tensor) and read_reference(tensor).location
                 places.setdefault(_identity(tensor), folder.entry(location) if location else None)
-    inline_in = {os.path.realpath(path) for path in sources}
+    inline_in = {system.real_path(path) for path in sources}
     latest = next(filter(None, places.values()), None)
     shards: dict[str, list[Weight]] = {}
     for tensor, size in movable_tensors(model, attributes=True):

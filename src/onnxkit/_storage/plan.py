@@ -99,13 +99,22 @@ def plan_output(
         return Stream(target, pieces)
     path = os.fsdecode(target)
     refuse_overwriting(path, inputs)
-    return Stream(path, pieces) if system.is_stream(path) else replacement(path, pieces, size, path)
+    if system.is_stream(path) or system.is_held_empty(path):
+        return Stream(path, pieces)
+    return replacement(path, pieces, size, path)
 
 
 def refuse_overwriting(path: str, inputs: Collection[str]) -> None:
-    # A descriptor may be redirected to a file, which is then written in place.
-    if inputs and (os.path.realpath(path) if system.is_stream(path) else entry_path(path)) in inputs:
+    if inputs and _is_one_of(path, inputs):
         raise ExternalDataError(f"{path} is one of the files that are being read. Choose another output.")
+
+
+def _is_one_of(path: str, entries: Collection[str]) -> bool:
+    if not system.is_stream(path):
+        return entry_path(path) in entries
+    # A descriptor may be redirected to a file, which is then written in place.
+    file = system.file_behind(path)
+    return file is not None and file in map(system.stamp_of, entries)
 
 
 def replacement(path: str, pieces: Sequence[Piece], size: int | None, output: str) -> Replacement:
@@ -113,7 +122,7 @@ def replacement(path: str, pieces: Sequence[Piece], size: int | None, output: st
     system.require_writable(path)
     name = f"{_draft_prefix(output)}{os.getpid()}-{_RUN}{os.urandom(6).hex()}"
     like = next(filter(os.path.isfile, (path, output)), None)
-    return Replacement(path, os.path.join(os.path.dirname(path), name), pieces, size, like)
+    return Replacement(path, system.long_path(os.path.join(os.path.dirname(path), name)), pieces, size, like)
 
 
 def mapped_sources(inputs: Collection[str]) -> list[Origin]:
@@ -137,7 +146,7 @@ def is_worth_a_sweep(files: Sequence[Replacement]) -> bool:
 
 def abandoned_drafts(output: str) -> list[str]:
     """What killed saves to `output` have left."""
-    folder, prefix = os.path.realpath(os.path.dirname(output)), _draft_prefix(output)
+    folder, prefix = system.real_path(os.path.dirname(output)), _draft_prefix(output)
     with suppress(OSError):
         drafts = (name for name in os.listdir(folder) if name.startswith(prefix))
         return [os.path.join(folder, name) for name in drafts if _is_abandoned(name.removeprefix(prefix))]

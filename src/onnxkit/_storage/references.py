@@ -6,11 +6,13 @@ A tensor that names a file and still holds its data is *marked*: the next save w
 import functools
 import itertools
 import os
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxkit._proto import GraphProto, Message, ModelProto, TensorProto, require_message
+from onnxkit._storage import system
 from onnxkit._storage.files import Origin
 from onnxkit._tensors import DATA_FIELDS, DTYPES, byte_size, data_fault, describe, raw_size
 from onnxkit._wire import find_all, origin_of, present_fields, rows
@@ -123,14 +125,18 @@ def read_reference(tensor: TensorProto) -> Reference:
 def check_location(location: str) -> None:
     """Refuse what is not a file below the model's folder, on any platform that the model may reach."""
     portable = location.replace("\\", "/")
-    parts = os.path.normpath(portable).split("/")
+    parts = posixpath.normpath(portable).split("/")
     if portable.startswith("/") or (portable[0].isalpha() and portable[1:3] == ":/"):
         raise Fault.in_file(location, "is an absolute path. It must be relative to the model's folder.")
-    if ".." in parts or os.path.normpath(location).startswith("../"):
+    if ".." in parts or posixpath.normpath(location).startswith("../"):
         raise Fault.in_file(location, "is outside the model's folder.")
     # Windows trims dots and spaces from the end of each part.
     if "\0" in location or not all(part.strip(". ") for part in (*parts, portable.rpartition("/")[2])):
         raise Fault.in_file(location, "is not the name of a file.")
+    # Exporters on Linux name files `onnx::MatMul_1`, so the rest is refused only where it does harm.
+    for part in parts:
+        if fault := system.name_fault(part):
+            raise Fault.in_file(location, f"{fault}.")
 
 
 def needed_length(tensor: TensorProto, reference: Reference) -> int | None:
@@ -230,4 +236,5 @@ def file_names(tensor: TensorProto) -> Iterator[str]:
 
 
 def file_stem(tensor: TensorProto) -> str:
-    return re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:200].strip(".")
+    stem = re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:200].strip(".")
+    return f"_{stem}" if system.is_windows_device(stem) else stem

@@ -65,7 +65,9 @@ def import_weights(source: ModelProto | StrPath, weights: StrPath, target: StrPa
     # Beside the output, because the usual temporary folder is often in memory.
     folder = os.path.dirname(output)
     with blaming(os.fsdecode(target)):
-        data = reader.read(replaced, folder if os.path.isdir(folder) and not is_stream(output) else None)
+        data = reader.read(
+            replaced, folder if os.path.isdir(folder) and not is_stream(os.fsdecode(target)) else None
+        )
     for name, tensor in replaced.items():
         drop_data(tensor)
         drop_reference(tensor)

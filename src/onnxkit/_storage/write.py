@@ -60,7 +60,8 @@ def _write_stream(plan: Plan, stream: Stream) -> None:
     if not is_path(stream.target):
         _write_pieces(plan, cast("IO[bytes]", stream.target), stream.pieces, seekable=False)
         return
-    with blaming(os.fsdecode(stream.target)), open(stream.target, "wb", buffering=0) as opened:
+    path = os.fsdecode(stream.target)
+    with blaming(path), system.open_directly(path, "wb") as opened:
         _write_pieces(plan, opened, stream.pieces, seekable=False)
 
 

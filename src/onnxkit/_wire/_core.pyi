@@ -91,8 +91,8 @@ def declare(cls: type[Message], fields: Mapping[str, Field[Any]]) -> None:
 def link() -> None:
     """Resolve the references between the declared classes, once all of them exist."""
 
-def map_file(descriptor: int, path: bytes) -> memoryview:
-    """Map an open file, read-only. The descriptor may be closed at once.
+def map_file(file: int, path: bytes) -> memoryview:
+    """Map an open file, read-only. `file` is its descriptor, or on Windows its handle, and may be closed.
 
     Messages that hold any part of the view raise `FileChangedError`, instead of handing out or
     writing its bytes, once the file at the absolute `path` has been rewritten in place.

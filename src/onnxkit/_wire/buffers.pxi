@@ -1,24 +1,14 @@
-from posix.mman cimport MADV_DONTNEED, MAP_FAILED, MAP_SHARED, PROT_READ, madvise, mmap, munmap
-from posix.stat cimport fstat, stat, struct_stat
-from posix.unistd cimport _SC_PAGESIZE, sysconf
+cdef extern from "system.h":
+    ctypedef struct FileView:
+        void* address
+        int64_t size
 
-cdef extern from *:
-    """
-    #if PY_BIG_ENDIAN
-    #error "onnxkit hands out little-endian data as it is stored, and needs a little-endian machine"
-    #endif
-    #ifdef __APPLE__
-    #define st_mtim st_mtimespec
-    #endif
-    #define modified_ns(status) ((status)->st_mtim.tv_sec * 1000000000LL + (status)->st_mtim.tv_nsec)
-    #ifdef MADV_HUGEPAGE
-    #define prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
-    #else
-    #define prefer_huge_pages(start, size) ((void)0)
-    #endif
-    """
-    int64_t modified_ns(struct_stat* status)
+    int open_view(FileView* view, intptr_t file)
+    void close_view(FileView* view)
+    bint was_rewritten(const FileView* view, const char* path)
+    void trim(const uint8_t* start, size_t size)
     void prefer_huge_pages(void* start, size_t size)
+    PyObject* raise_for(object path) except NULL
 
 cdef enum:
     HUGE_PAGE = 1 << 21
@@ -28,15 +18,13 @@ cdef enum:
 @cython.no_gc
 @cython.internal
 cdef class Mapping:
-    """A mapped file. Unlike Python's `mmap`, it holds no descriptor."""
+    """A mapped file."""
 
-    cdef void* address
+    cdef FileView view
     cdef bytes path
-    cdef struct_stat status
 
     def __dealloc__(self):
-        if self.address:
-            munmap(self.address, self.status.st_size)
+        close_view(&self.view)
 
 
 @cython.final
@@ -143,34 +131,26 @@ cdef int require_unchanged(object owner) except -1:
     if type(owner) is not Buffer or (<Buffer>owner).mapping is None:
         return 0
     cdef Mapping mapping = (<Buffer>owner).mapping
-    cdef struct_stat now
-    if stat(mapping.path, &now) or now.st_ino != mapping.status.st_ino or now.st_dev != mapping.status.st_dev:
-        return 0  # deleted or replaced, which leaves the mapped file as it was
-    if now.st_size != mapping.status.st_size or modified_ns(&now) != modified_ns(&mapping.status):
+    if was_rewritten(&mapping.view, mapping.path):
         raise FileChangedError(
             f"{os.fsdecode(mapping.path)} was rewritten after it was loaded with mmap=True. Load it again."
         )
     return 0
 
 
-def map_file(int descriptor, bytes path not None):
+def map_file(intptr_t file, bytes path not None):
     cdef Mapping mapping = Mapping.__new__(Mapping)
-    mapping.path = path
-    if fstat(descriptor, &mapping.status):
-        raise OSError(errno, os.strerror(errno), os.fsdecode(path))
-    if mapping.status.st_size == 0:
+    mapping.path, name = path, os.fsdecode(path)
+    if open_view(&mapping.view, file):
+        raise_for(name)
+    if not mapping.view.size:
         return memoryview(b"")
-    cdef void* address = mmap(NULL, mapping.status.st_size, PROT_READ, MAP_SHARED, descriptor, 0)
-    if address == MAP_FAILED:
-        raise OSError(errno, os.strerror(errno), os.fsdecode(path))
-    mapping.address = address
-    cdef Buffer buffer = buffer_over(<uint8_t*>address, mapping.status.st_size, mapping)
+    cdef Buffer buffer = buffer_over(<uint8_t*>mapping.view.address, mapping.view.size, mapping)
     buffer.mapping = mapping
     return memoryview(buffer)
 
 
 def release_pages(data):
     cdef Buffer buffer = buffer_of(data)
-    cdef size_t into_page = <size_t>buffer.start % sysconf(_SC_PAGESIZE)
     if buffer.mapping is not None:
-        madvise(<void*>(buffer.start - into_page), buffer.size + into_page, MADV_DONTNEED)
+        trim(buffer.start, buffer.size)

@@ -8,6 +8,7 @@ import click
 
 from onnxkit._cli.options import PATH, json_option
 from onnxkit._cli.terminal import describe_error, note, print_json, progress, say, styled
+from onnxkit._cli.windows import with_wildcards_expanded
 from onnxkit._validation import CODES, Finding, check
 from onnxkit._wording import counted, quoted, suggestion
 from onnxkit.errors import OnnxkitError
@@ -43,10 +44,11 @@ def command(models: tuple[Path, ...], strict: bool, ignored: tuple[str, ...], as
     Example:
       onnxkit check model.onnx --strict --ignore unused-input
     """
-    if as_json and len(models) > 1:
+    paths = with_wildcards_expanded(models)
+    if as_json and len(paths) > 1:
         raise click.UsageError("--json takes one model.")
     failed = False
-    for model in models:
+    for model in paths:
         try:
             with progress(f"Checking {model.name}"):
                 findings = [finding for finding in check(model) if finding.code not in ignored]

@@ -1,20 +1,14 @@
-"""Every call that differs among operating systems: reading, mapping, replacing, syncing, permissions.
+"""The calls of `system` on Linux and macOS."""
 
-A file may still be mapped when it is given to `replace` or `remove`, and nowhere else is one altered:
-a command that edits in place streams from the very files that it replaces.
-"""
-
-import errno
 import mmap
 import os
 import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO
 
-from onnxkit._wire import map_file
-from onnxkit.errors import FileChangedError
+assert sys.platform != "win32"
 
 _HUGE_PAGE = 2 << 20
 _WORTH_A_THREAD = 32 << 20
@@ -22,23 +16,27 @@ _WORTH_PREALLOCATING = 4 << 20
 _ACL = "system.posix_acl_access"
 
 
-class Stamp(NamedTuple):
-    """One state of one file. A rename keeps it, and a write does not."""
-
-    identity: tuple[int, int]
-    size: int
-    modified: int
+# Names
 
 
-def stamp_of(file: str | int) -> Stamp | None:
-    """The stamp of a regular file, by its path or descriptor."""
-    try:
-        status = os.stat(file)
-    except (OSError, ValueError):
-        return None
-    if not stat.S_ISREG(status.st_mode):
-        return None
-    return Stamp((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns)
+def real_path(path: str) -> str:
+    """The one absolute name of a file or folder, with every link followed."""
+    return os.path.realpath(path)
+
+
+def entry_in(folder: str, name: str) -> str:
+    """The one name of an entry in a real folder. If that is a link, it is not followed."""
+    return os.path.join(folder, name)
+
+
+def long_path(path: str) -> str:
+    """A path that works, although it is longer than the one that the user gave."""
+    return path
+
+
+def descriptor_named(path: str) -> int | None:
+    """The descriptor that a path such as `/dev/stdout` means, if the system cannot open that itself."""
+    return None
 
 
 def is_stream(path: str) -> bool:
@@ -46,10 +44,6 @@ def is_stream(path: str) -> bool:
     if os.path.abspath(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return os.path.commonpath([path, folder]) == folder
 
 
 def has_ended(process: int) -> bool:
@@ -63,33 +57,27 @@ def has_ended(process: int) -> bool:
 # Reading
 
 
-def map_whole(descriptor: int, path: str) -> memoryview:
-    """Map an open file, whose absolute `path` is watched for rewrites."""
-    return map_file(descriptor, os.fsencode(path))
+def handle_of(descriptor: int) -> int:
+    """What the system itself calls an open file."""
+    return descriptor
 
 
-def map_scratch(file: IO[bytes]) -> memoryview:
-    """Map what has been written to a temporary file, which may then be closed."""
-    file.flush()
-    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b"")
-
-
-def read_range(descriptor: int, start: int, size: int, path: str) -> memoryview:
-    """Part of an open file, in memory that nothing else can change."""
+def read_range(descriptor: int, start: int, size: int) -> memoryview:
+    """Part of an open file, or `EOFError`."""
     buffer = _allocate(size)
 
     def fill(begin: int, end: int) -> None:
         while begin < end:
             count = os.preadv(descriptor, [buffer[begin : min(end, begin + (1 << 30))]], start + begin)
             if not count:
-                raise FileChangedError(f"{path} became shorter while it was being read.")
+                raise EOFError
             begin += count
 
     if size < _WORTH_A_THREAD:
         fill(0, size)
     else:
         _in_two_halves(fill, size)
-    return buffer.toreadonly()
+    return buffer
 
 
 def _allocate(size: int) -> memoryview:
@@ -106,12 +94,12 @@ def _in_two_halves(fill: Callable[[int, int], None], size: int) -> None:
     import threading  # concurrent.futures takes longer to import than a thread saves on 100 MB.
 
     middle = size // 2 // _HUGE_PAGE * _HUGE_PAGE
-    failures: list[OSError] = []
+    failures: list[Exception] = []
 
     def fill_second_half() -> None:
         try:
             fill(middle, size)
-        except OSError as error:
+        except (OSError, EOFError) as error:
             failures.append(error)
 
     thread = threading.Thread(target=fill_second_half)
@@ -180,12 +168,13 @@ def _inherit_attributes(descriptor: int, path: str, *, with_acl: bool) -> bool:
     return same_acl
 
 
-def require_writable(path: str) -> None:
-    """Refuse what `open(path, "wb")` would, although a rename might get past it."""
-    if os.path.isdir(path):
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-    if os.path.exists(path) and not os.path.islink(path) and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+def may_write(path: str) -> bool:
+    return not os.path.exists(path) or os.access(path, os.W_OK)
+
+
+def is_held_empty(path: str) -> bool:
+    """Whether an empty file can only be written in place, because its maker still has it open."""
+    return False
 
 
 def preallocate(file: IO[bytes], size: int) -> None:
@@ -199,10 +188,6 @@ def preallocate(file: IO[bytes], size: int) -> None:
         with suppress(OSError):
             os.posix_fallocate(file.fileno(), 0, size)
         fcntl.fcntl(file, fcntl.F_SETFL, flags)
-
-
-def sync(file: IO[bytes]) -> None:
-    os.fsync(file.fileno())
 
 
 def sync_folder(folder: str) -> None:
@@ -223,17 +208,3 @@ def replace(source: str, target: str) -> None:
 def remove(path: str) -> None:
     """Whoever has mapped the file keeps its bytes."""
     os.unlink(path)
-
-
-def duplicate(path: str, name: str) -> None:
-    """Give a file a second name, or copy it where the file system has no hard links."""
-    try:
-        os.link(path, name, follow_symlinks=False)
-    except OSError:
-        import shutil
-
-        with open(path, "rb") as original, create(name, like=path) as copy:
-            # Buffered, since an unbuffered file may take only a part of each write.
-            with open(copy.fileno(), "wb", closefd=False) as buffered:
-                shutil.copyfileobj(original, buffered)
-            sync(copy)

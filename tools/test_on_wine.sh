@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Run the tests with Windows' own Python and wheels under Wine: tools/test_on_wine.sh [PYTEST ARGUMENTS]
+# Needs micromamba, uv, and Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32. Takes 2 GB in $WORK.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=${WORK:-$PWD/build/wine}
+packages=$work/python/Lib/site-packages
+source tools/emulation.sh
+
+compile() {
+    x86_64-w64-mingw32-gcc -shared -O2 -fwrapv -DNDEBUG -I"$work/python/include" "$3" \
+        "$1" "$work/python/python${python_version/./}.dll" -o "$2"
+}
+
+install_python win-64 x86_64-pc-windows-msvc "$packages"
+rm -f "$work/python/DLLs/_wmi.pyd" # With it, platform.machine() aborts under Wine 8.
+install_onnxkit "$packages" .pyd
+
+export WINEPREFIX=$work/prefix WINEDEBUG=-all LC_ALL=C.UTF-8
+# No Mono, Gecko or debugger, and Microsoft's C runtime in place of Wine's.
+export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b"
+export HF_HOME=Z:${HF_HOME:-$HOME/.cache/huggingface} # The real models need no second download.
+[[ -d $WINEPREFIX ]] || wine winecfg -v win10
+# Python cannot start under Wine if its output is a file.
+wine "$work/python/python.exe" -m pytest "$@" </dev/null 2>&1 | cat
