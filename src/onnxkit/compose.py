@@ -3,8 +3,8 @@
 import copy
 from collections.abc import Sequence
 
-from onnxkit._editing import composing
-from onnxkit._editing.clashes import rename_functions as _rename_functions
+from onnxkit._editing import as_onnx
+from onnxkit._editing.merge import rename_functions as _rename_functions
 from onnxkit._graph import all_bodies, local_functions, opset_versions
 from onnxkit._operators import LATEST_OPSETS
 from onnxkit._proto import IR_VERSION, GraphProto, ModelProto, require_message
@@ -27,7 +27,7 @@ def check_overlapping_names(
     """The names that both graphs have, by kind: `edge`, `value_info`, `initializer`, `sparse_initializer`."""
     require_message(g1, GraphProto)
     require_message(g2, GraphProto)
-    return composing.shared_names(g1, g2, {name for _, name in io_map or ()})
+    return as_onnx.shared_names(g1, g2, {name for _, name in io_map or ()})
 
 
 def merge_graphs(
@@ -81,7 +81,7 @@ def merge_models(
     require_message(m2, ModelProto)
     first, second = (add_prefix(m, p) if p else copy.copy(m) for m, p in ((m1, prefix1), (m2, prefix2)))
     pairs = [((prefix1 or "") + output, (prefix2 or "") + target) for output, target in io_map]
-    merged = composing.join_exactly(first, second, pairs, inputs, outputs)
+    merged = as_onnx.join_exactly(first, second, pairs, inputs, outputs)
     graph_fields = GraphProto(name=name, doc_string=doc_string)
     merged.graph.MergeFrom(graph_fields)
     for field in ("producer_name", "producer_version", "domain", "model_version"):
@@ -114,15 +114,15 @@ def add_prefix_graph(
     `name_map` holds further renames, such as those of an enclosing graph, and receives these.
     """
     require_message(graph, GraphProto)
-    chosen = composing.ValueKinds(
+    chosen = as_onnx.ValueKinds(
         rename_edges, rename_inputs, rename_outputs, rename_initializers, rename_value_infos
     )
     renames = {} if name_map is None else name_map
-    renames |= composing.prefixed_names(graph, prefix, chosen)
+    renames |= as_onnx.prefixed_names(graph, prefix, chosen)
     result = graph if inplace else copy.copy(graph)
     for body in all_bodies(result):
         substitute_locally(body, renames)
-    composing.prefix_labels(result, prefix, nodes=bool(rename_nodes), indices=bool(rename_initializers))
+    as_onnx.prefix_labels(result, prefix, nodes=bool(rename_nodes), indices=bool(rename_initializers))
     return result
 
 
@@ -140,17 +140,15 @@ def add_prefix(
 ) -> ModelProto:
     """`add_prefix_graph` for a model, whose local functions and training information follow."""
     require_message(model, ModelProto)
-    chosen = composing.ValueKinds(
+    chosen = as_onnx.ValueKinds(
         rename_edges, rename_inputs, rename_outputs, rename_initializers, rename_value_infos
     )
-    renames = composing.prefixed_names(model.graph, prefix, chosen)
+    renames = as_onnx.prefixed_names(model.graph, prefix, chosen)
     result = model if inplace else copy.copy(model)
     substitute_everywhere(result, renames)
-    composing.prefix_labels(result.graph, prefix, nodes=bool(rename_nodes), indices=bool(rename_initializers))
+    as_onnx.prefix_labels(result.graph, prefix, nodes=bool(rename_nodes), indices=bool(rename_initializers))
     if rename_functions:
-        _rename_functions(
-            result, {key: composing.prefixed(prefix, key[1]) for key in local_functions(result)}
-        )
+        _rename_functions(result, {key: as_onnx.prefixed(prefix, key[1]) for key in local_functions(result)})
     return result
 
 
@@ -158,7 +156,7 @@ def expand_out_dim_graph(graph: GraphProto, dim_idx: int, inplace: bool | None =
     """Give each output a new axis of size 1, with nodes of opset 13 or later. -1 puts it last."""
     require_message(graph, GraphProto)
     result = graph if inplace else copy.copy(graph)
-    composing.unsqueeze_outputs(result, dim_idx, LATEST_OPSETS[""])
+    as_onnx.unsqueeze_outputs(result, dim_idx, LATEST_OPSETS[""])
     return result
 
 
@@ -166,5 +164,5 @@ def expand_out_dim(model: ModelProto, dim_idx: int, inplace: bool | None = False
     """Give each output a new axis of size 1, with nodes of the model's opset. -1 puts it last."""
     require_message(model, ModelProto)
     result = model if inplace else copy.copy(model)
-    composing.unsqueeze_outputs(result.graph, dim_idx, opset_versions(model).get("", LATEST_OPSETS[""]))
+    as_onnx.unsqueeze_outputs(result.graph, dim_idx, opset_versions(model).get("", LATEST_OPSETS[""]))
     return result

@@ -4,16 +4,14 @@ Each edit changes a model in place, except `merge`, which makes a new one. It ha
 all: after an `EditError` the model is as it was. Weights are never copied.
 """
 
-from onnxkit._editing.cutting import cut, expose
-from onnxkit._editing.inlining import inline
-from onnxkit._editing.merging import merge
-from onnxkit._editing.metadata import set_metadata
+from onnxkit._editing.cut import cut, expose
+from onnxkit._editing.dims import set_dims, set_shapes
+from onnxkit._editing.inline import inline
+from onnxkit._editing.merge import merge
 from onnxkit._editing.opsets import convert_opset
-from onnxkit._editing.pruning import Pruned, prune
-from onnxkit._editing.renaming import rename
+from onnxkit._editing.prune import Pruned, prune, sort
+from onnxkit._editing.rename import rename, set_metadata
 from onnxkit._editing.simplify import Simplified, simplify
-from onnxkit._editing.sizes import set_dims, set_shapes
-from onnxkit._editing.sorting import sort
 from onnxkit._rewriting import (
     EditableNode,
     Editor,

@@ -3,8 +3,8 @@
 import copy
 from collections.abc import Collection, Iterable
 
-from onnxkit._editing.inlining import inline_keys
-from onnxkit._editing.versions import changed_operators
+from onnxkit._editing.imports import changed_operators
+from onnxkit._editing.inline import inline_keys
 from onnxkit._graph import FunctionKey, canonical_domain, local_functions, opset_versions
 from onnxkit._proto import ModelProto, require_message
 from onnxkit.errors import ConvertError, EditError
@@ -16,14 +16,11 @@ def inline_local_functions(model: ModelProto, convert_version: bool = False) -> 
     """A copy with its functions inlined. Those that need converting stay, unless `convert_version` is set."""
     require_message(model, ModelProto)
     functions, versions = local_functions(model), opset_versions(model)
-
-    def needs_converting(key: FunctionKey) -> bool:
-        domains = versions.keys() & opset_versions(functions[key]).keys()
-        return any(
-            changed_operators(functions[key], domain, versions[domain], functions) for domain in domains
-        )
-
-    return _inlined(model, {key for key in functions if convert_version or not needs_converting(key)})
+    if convert_version:
+        return _inlined(model, functions)
+    return _inlined(
+        model, {key for key in functions if not changed_operators(functions[key], versions, functions)}
+    )
 
 
 def inline_selected_functions(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onnxkit import checker
-from onnxkit._editing.cutting import cut
+from onnxkit._editing.as_onnx import cut_exactly
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, require_message
 from onnxkit._shapes import infer
 from onnxkit._storage import StrPath, open_model, write_model
@@ -25,8 +25,7 @@ class Extractor:
     def extract_model(self, input_names: Sequence[str], output_names: Sequence[str]) -> ModelProto:
         """A new model that computes the outputs from the inputs."""
         part = copy.copy(self.model)
-        cut(part, inputs=input_names, outputs=output_names)
-        part.opset_import[:] = self.model.opset_import
+        cut_exactly(part, input_names, output_names)
         part.producer_name = "onnx.utils.extract_model"
         part.ClearField("producer_version")
         return part

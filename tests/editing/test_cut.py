@@ -36,9 +36,8 @@ def test_drops_what_comes_before_the_inputs():
 @pytest.mark.parametrize(
     ("inputs", "outputs", "message"),
     [
-        (["a"], ["out"], 'also depend on "y"'),
         ([], ["flatt"], 'no value "flatt". Did you mean "flat"'),
-        (["first"], ["out"], '"first" is a node, not a value. It makes "a"'),
+        (["Conv*"], ["out"], r'no value "Conv\*", nor such a node, operator or module'),
         ([], [], "at least one output"),
         ([], [""], 'no value ""'),
     ],
@@ -130,9 +129,8 @@ def test_two_layers_of_minilm(minilm):
     part = copy.copy(model)
     editing.expose(model, [start, end])
     known = run(model, feeds)
-    with refused(part, '"attention_mask"'):
-        editing.cut(part, inputs=[start], outputs=[end])
-    editing.cut(part, inputs=[start, "attention_mask"], outputs=[end])
+    editing.cut(part, inputs=[start], outputs=["layer.2"])
+    assert (names(part.graph.input), names(part.graph.output)) == ([start, "attention_mask"], [end])
     assert onnxkit.check(part) == []
     assert shape(part, start) == ["batch_size", "sequence_length", 384]
     assert_same(run(part, feeds | known), {end: known[end]})

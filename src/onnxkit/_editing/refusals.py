@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from onnxkit._graph import defined_names, scopes
+from onnxkit._graph import Scope, defined_names, node_words, scopes
 from onnxkit._proto import ModelProto
 from onnxkit._wording import listed, quoted, suggestion
 from onnxkit.errors import EditError
@@ -22,19 +22,26 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 def require_main_values(model: ModelProto, names: Iterable[str], owner: str = "The model") -> None:
     """Refuse names that the main graph does not define."""
-    defined = defined_names(model.graph)
+    main = Scope(model.graph, model)
     for name in names:
-        if name in defined:
-            continue
-        for scope in scopes(model):
-            if name in defined_names(scope.body):
-                raise EditError(
-                    f"{quoted(name)} exists only inside {scope.path}, out of the main graph's reach."
-                )
-        for node in model.graph.node:
-            if name and node.name == name:
-                raise EditError(f"{quoted(name)} is a node, not a value. It makes {listed(node.output)}.")
-        raise EditError(f"{owner} has no value {quoted(name)}.{suggestion(name, defined)}")
+        if not (name and main.defines(name)):
+            raise no_main_value(main, name, owner)
+
+
+def no_main_value(main: Scope, name: str, owner: str = "The model", *, or_nodes: bool = False) -> EditError:
+    """With `or_nodes`, the name could have been that of a node, an operator or a module too."""
+    for scope in scopes(main.model or main.body):
+        if name in defined_names(scope.body):
+            return EditError(
+                f"{quoted(name)} exists only inside {scope.path}, out of the main graph's reach."
+            )
+    for node in main.body.node:
+        if name and node.name == name:
+            return EditError(f"{quoted(name)} is a node, not a value. It makes {listed(node.output)}.")
+    hint = suggestion(name, [*defined_names(main.body), *(node_words([main]) if or_nodes else ())])
+    others = ", nor such a node, operator or module" if or_nodes and not hint else ""
+    hint = hint or " `onnxkit infer --show '*'` lists its values."
+    return EditError(f"{owner} has no value {quoted(name)}{others}.{hint}")
 
 
 def require_meaning(model: ModelProto) -> None:

@@ -26,6 +26,9 @@ from onnxkit._graph.modules import (
     module_tree,
     modules_by_scope,
     node_modules,
+    node_words,
+    select_groups,
+    select_names,
     select_nodes,
 )
 from onnxkit._graph.names import (

@@ -68,6 +68,17 @@ class Dataflow:
                     pending += self.reads[index]
         return nodes, met
 
+    def downstream(self, values: Iterable[str]) -> tuple[set[int], set[str]]:
+        """The nodes that depend on `values`, and those values with all that the nodes define."""
+        nodes: set[int] = set()
+        met = list(values)
+        for name in met:
+            for index in self.consumers.get(name, ()):
+                if index not in nodes:
+                    nodes.add(index)
+                    met += self.outputs[index]
+        return nodes, set(met) - {""}
+
 
 def first_same_call(body: Body) -> list[int]:
     """For each node, the index of the first that differs from it only in its names and annotations.

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from typing import TypeAlias
@@ -82,25 +82,43 @@ def select_nodes(scopes: Iterable[Scope], patterns: Iterable[str]) -> list[Node]
                 unused.pop(text, None)
     if unused:
         pattern = next(iter(unused))
-        known = {name for scope in modules for header in _headers(scope) for name in (header[0], *header[1])}
-        known.update(
-            module_name(outer) for paths in modules.values() for p in set(paths) for outer in lineage(p)
-        )
-        hint = suggestion(pattern, sorted(known))
+        hint = suggestion(pattern, node_words(modules))
         raise EditError(f"No node, operator or module matches {quoted(pattern)}.{hint}")
     return selected
+
+
+def select_groups(scope: Scope, pattern: str) -> list[list[int]]:
+    """The nodes of one body that a pattern matches: those of each module together, and any other alone."""
+    matcher = _Pattern(pattern)
+    groups: dict[ModulePath | int, list[int]] = {}
+    for index, (header, path) in enumerate(zip(_headers(scope), node_modules(scope), strict=True)):
+        if matcher.matches(*header, path):
+            groups.setdefault(next(filter(matcher.holds, lineage(path)), index), []).append(index)
+    return list(groups.values())
+
+
+def select_names(pattern: str, names: Iterable[str]) -> list[str]:
+    matcher = _Pattern(pattern)
+    return [name for name in names if matcher.fits(printable(name))]
+
+
+def node_words(scopes: Collection[Scope]) -> list[str]:
+    """The names of nodes, operators and modules, to suggest in the place of a wrong pattern."""
+    words = {name for scope in scopes for label, operator in _headers(scope) for name in (label, *operator)}
+    paths = {path for scope in scopes for path in node_modules(scope)}
+    return sorted(words.union(module_name(outer) for path in paths for outer in lineage(path)))
 
 
 class _Pattern:
     def __init__(self, pattern: str) -> None:
         self._text = printable(pattern)
         self._glob = re.compile(fnmatch.translate(self._text))
-        self._holds = cache(self._names_module)
+        self.holds = cache(self._names_module)
 
     def matches(self, label: str, operator: tuple[str, str], module: ModulePath) -> bool:
-        return self._fits(label) or any(map(self._fits, operator)) or self._holds(module)
+        return self.fits(label) or any(map(self.fits, operator)) or self.holds(module)
 
-    def _fits(self, name: str) -> bool:
+    def fits(self, name: str) -> bool:
         """A name with brackets is also taken as it stands."""
         return name == self._text or self._glob.match(name) is not None
 
@@ -108,7 +126,7 @@ class _Pattern:
         """Whether the pattern names this module, or one that holds it."""
         tails = (joint.join(path[start:]) for start in range(len(path)) for joint in "/.")
         names = module_name(path), f"{module_name(path)}/", *tails
-        return any(map(self._fits, names)) or (bool(path) and self._holds(path[:-1]))
+        return any(map(self.fits, names)) or (bool(path) and self.holds(path[:-1]))
 
 
 def _headers(scope: Scope) -> Iterator[tuple[str, tuple[str, str]]]:

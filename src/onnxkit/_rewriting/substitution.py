@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias
 
-from onnxkit._graph import Body, defined_names, nodes_with_subgraphs, scopes, subgraphs, value_names
+from onnxkit._graph import Body, defined_names, nodes_with_subgraphs, subgraphs, value_names
 from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto, TrainingInfoProto
 from onnxkit._wire import Repeated, RepeatedMessages, find_all, rows
 from onnxkit.errors import EditError
@@ -98,10 +98,10 @@ def substitute_in_sharding(node: NodeProto, renames: Renames) -> None:
 
 def rename_nested(body: Body, new_name: Callable[[str], str], only: Container[str] | None = None) -> None:
     """Rename what the subgraphs of a body define, so that it cannot hide a value from further out."""
-    for scope in scopes(body):
-        if scope.parent is not None:
-            names = [name for name in defined_names(scope.body) if only is None or name in only]
-            substitute(scope.body, {name: new_name(name) for name in sorted(names, key=str)})
+    for graph in find_all(body, GraphProto):
+        if graph is not body:
+            names = sorted((name for name in defined_names(graph) if only is None or name in only), key=str)
+            substitute(graph, {name: new for name in names if (new := new_name(name)) != name})
 
 
 def nested_names(root: Message) -> set[str]:

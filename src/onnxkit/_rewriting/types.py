@@ -6,28 +6,22 @@ if that gives another result is what follows from it forgotten.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Set
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, TypeAlias
 
-from onnxkit._proto import FunctionProto, GraphProto, ValueInfoProto
-from onnxkit._rewriting.lists import keep_where
+from onnxkit._proto import FunctionProto
+from onnxkit._rewriting.declarations import correct_declarations
 from onnxkit._rewriting.node import EditableNode
 from onnxkit._rewriting.workspace import Workspace, reads_of
 from onnxkit._shapes import (
     NOTHING,
-    UNKNOWN,
-    Dim,
     Inference,
     Value,
     join,
-    map_dims,
-    read_type,
-    same_type,
     symbols_of,
     tensor_value,
     without_data,
-    write_type,
 )
 
 if TYPE_CHECKING:
@@ -204,48 +198,12 @@ class Types:
 
     def correct(self, scope: Workspace, names: Container[str] | None = None) -> None:
         """An untrue `value_info` goes. An output, or an input of a subgraph, gets the type that it has."""
-        given = self._input_symbols
-
-        def is_untrue(entry: ValueInfoProto) -> bool:
-            is_asked = names is None or entry.name in names
-            return is_asked and _contradicts(self.value(scope, entry.name), read_type(entry.type), given)
-
-        body = scope.body
-        keep_where(body.value_info, lambda entry: not is_untrue(entry))
-        if isinstance(body, GraphProto):
-            for entry in filter(is_untrue, [*body.output, *(body.input if scope.parent else ())]):
-                found = map_dims(
-                    self.value(scope, entry.name), lambda dim: dim if _is_plain(dim, given) else UNKNOWN
-                )
-                if not same_type(found._replace(dtype=0), read_type(entry.type)):
-                    entry.ClearField("type")
-                write_type(found, entry.type, lambda name: name not in given)
+        correct_declarations(scope, partial(self.value, scope), self._input_symbols, only=names)
 
     @cached_property
     def _input_symbols(self) -> frozenset[str]:
         inputs = self.inference.inputs(self._block.model.graph).values()
         return frozenset(name for value in inputs for dim in value.dims or () for name in symbols_of(dim))
-
-
-def _contradicts(found: Value, stated: Value, given: Set[str]) -> bool:
-    """What rests on data, or bears a name of the author's own, can be neither proved nor refuted."""
-    if not same_type(found, stated):
-        return True
-    if found.element and stated.element:
-        return _contradicts(found.element, stated.element, given)
-    if found.dims is None or stated.dims is None:
-        return False
-
-    def differ(size: Dim, claim: Dim) -> bool:
-        if size == claim or UNKNOWN in (size, claim) or not symbols_of(size) <= given:
-            return False
-        return isinstance(claim, int) or (_is_plain(claim, given) and _is_plain(size, given))
-
-    return len(found.dims) != len(stated.dims) or any(map(differ, found.dims, stated.dims))
-
-
-def _is_plain(dim: Dim, given: Set[str]) -> bool:
-    return isinstance(dim, int) or str(dim) in given
 
 
 def _unknown_sources(node: EditableNode) -> Iterator[EditableNode]:

@@ -24,12 +24,13 @@ from onnxkit._graph import (
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
 from onnxkit._proto import GraphProto, NodeProto, TensorProto
+from onnxkit._rewriting.bulk import no_order
 from onnxkit._rewriting.lists import drop_named, forget, keep_where
 from onnxkit._rewriting.node import EditableNode, Operand
 from onnxkit._rewriting.substitution import substitute_in_declarations, substitute_in_sharding
 from onnxkit._rewriting.tensor import Tensor
 from onnxkit._shapes import Value
-from onnxkit._wording import listed, quoted
+from onnxkit._wording import quoted
 from onnxkit.errors import EditError
 
 if TYPE_CHECKING:
@@ -164,10 +165,7 @@ class Workspace(Scope):
         try:
             return [nodes[index] for index in stable_order(needs)]
         except CycleError as error:
-            values = listed(nodes[index].output() for index in sorted(error.vertices))
-            raise EditError(
-                f"The nodes of {describe_body(self.body)} have no order: there is a cycle through {values}."
-            ) from None
+            raise no_order(self.body, (nodes[index].output() for index in sorted(error.vertices))) from None
 
     # Changes to nodes
 

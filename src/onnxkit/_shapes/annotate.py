@@ -33,7 +33,7 @@ def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) 
         return map_dims(without_data(value), lambda dim: UNKNOWN if is_long(short := spell(dim)) else short)
 
     type_of = type_maker(spell)
-    _withhold_shapes(analysis.graph)
+    withhold_shapes(analysis.graph)
     for scope in analysis.graph.walk(calls=False):
         graph = scope.body
         if isinstance(graph, GraphProto):
@@ -82,7 +82,7 @@ def _update(
             unchanged.add((key, value))
 
 
-def _withhold_shapes(main: TypedScope) -> None:
+def withhold_shapes(main: TypedScope) -> None:
     """Leave only the types of the values that lead to a fault in a model that may well run.
 
     onnxruntime refuses to load a model in which it can see the fault, even in a branch that never runs.

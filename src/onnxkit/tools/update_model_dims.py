@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from onnxkit._editing.sizes import set_interface_shapes
-from onnxkit._editing.symbols import Symbols
+from onnxkit._editing.dims import set_interface_shapes
+from onnxkit._editing.shapes import Symbols
 from onnxkit._proto import ModelProto, ValueInfoProto, require_message
 from onnxkit._shapes import read_type
 from onnxkit._wording import quoted
@@ -23,7 +23,7 @@ def update_inputs_outputs_dims(
     fixed size cannot be changed to another. Inputs that are left out stay, and outputs are inferred.
     """
     require_message(model, ModelProto)
-    taken = set(Symbols(model.graph).names)
+    taken = set(Symbols(model, [model.graph]).names)
     inputs = _spelt_out(model.graph.input, input_dims, taken)
     outputs = _spelt_out(model.graph.output, output_dims, taken)
     set_interface_shapes(model, inputs, outputs)

@@ -6,7 +6,7 @@ import click
 
 from onnxkit._cli.edits import rewriting
 from onnxkit._cli.options import OUTPUT, model_argument
-from onnxkit._editing.cutting import cut
+from onnxkit._editing.cut import cut
 
 
 @click.command("cut")

@@ -7,7 +7,7 @@ import click
 from onnxkit._cli.edits import report_written
 from onnxkit._cli.options import PATH, Assignment, output_option
 from onnxkit._cli.terminal import progress
-from onnxkit._editing.merging import merge
+from onnxkit._editing.merge import merge
 from onnxkit._storage import open_model, write_model
 
 

@@ -16,8 +16,8 @@ from onnxkit._cli.options import (
 )
 from onnxkit._cli.terminal import print_json
 from onnxkit._cli.verifying import Verifier, verify_option
+from onnxkit._editing.dims import set_dims, set_shapes
 from onnxkit._editing.simplify import Simplified, simplify
-from onnxkit._editing.sizes import set_dims, set_shapes
 from onnxkit._wording import human_size
 
 

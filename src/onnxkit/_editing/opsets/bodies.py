@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Sequence
 
 from onnxkit._builders import make_attribute, make_attribute_ref, make_opsetid
-from onnxkit._editing.inlining import inline_keys
+from onnxkit._editing.inline import inline_keys
 from onnxkit._editing.opsets.draft import Draft, Job, Refusal
 from onnxkit._editing.opsets.facts import Facts
 from onnxkit._editing.opsets.steps.lowerings import LOWERING_OPSET, LOWERINGS, lower

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Iterator
 
-from onnxkit._editing.imports import set_import
+from onnxkit._editing.imports import add_imports, change_imports
 from onnxkit._editing.opsets.draft import Draft, Job, Refusal
 from onnxkit._editing.opsets.steps.lowerings import lower
 from onnxkit._editing.opsets.walk import Route, bring_to_target, find_route
-from onnxkit._graph import Node, Scope, canonical_domain, describe_node, opset_versions
+from onnxkit._graph import Node, Scope, canonical_domain, describe_node
 from onnxkit._operators import LATEST_OPSETS, ONNX_DOMAIN, find_schema, min_ir_version, runtime_schema
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes import OMITTED
@@ -43,10 +43,8 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
         raise
     except EditError as error:
         raise ConvertError(f"Cannot convert a faulty model. {error}") from None
-    set_import(model, domain, version)
-    for function in model.functions:
-        if domain in opset_versions(function):
-            set_import(function, domain, version)
+    add_imports(model, {domain: version})
+    change_imports(model, {domain: version})
     if model.ir_version < _IR_WITH_IMPORTS:
         model.ir_version = min_ir_version(model)
 

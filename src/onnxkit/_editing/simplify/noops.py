@@ -12,7 +12,7 @@ from onnxkit._editing.simplify.common import (
     keeps_shape,
     listed_ints,
 )
-from onnxkit._graph import FreshNames, defined_names, output_names
+from onnxkit._graph import FreshNames, output_names
 from onnxkit._proto import GraphProto
 from onnxkit._rewriting import (
     Block,
@@ -21,9 +21,9 @@ from onnxkit._rewriting import (
     Tensor,
     Workspace,
     constant,
+    fit_names,
     op,
     rule,
-    substitute,
 )
 from onnxkit._tensors import DTYPES
 
@@ -144,14 +144,11 @@ def lift_known_branch(node: EditableNode) -> None:
     tensors = [Tensor.held_in(tensor) for tensor in graph.initializer]
     if graph.input or graph.quantization_annotation or graph.sparse_initializer or None in tensors:
         return
-    taken = sorted((name for name in defined_names(graph) if scope.owner(name)), key=str)
-    substitute(graph, {name: scope.block.names.make(name) for name in taken})
+    fresh, node_names = scope.block.names, _names_of_nodes(scope)
+    fit_names(graph, {}, lambda name: fresh.make(name) if scope.owner(name) else name, node_names.make)
     for stored in graph.initializer:
         scope.add_constant(stored.name, Tensor(stored), node.rank)
-    names = _names_of_nodes(scope)
     for proto in graph.node:
-        if proto.name:
-            proto.name = names.make(proto.name)
         scope.adopt(proto, node.rank)
     node.replace_with(*output_names(graph))
 

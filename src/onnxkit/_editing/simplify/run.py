@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from onnxkit._editing.imports import drop_unused_imports
-from onnxkit._editing.pruning import drop_unused_functions
+from onnxkit._editing.prune import drop_unused_functions
 from onnxkit._editing.refusals import distinct, not_among, require_meaning
 from onnxkit._editing.simplify import chains, constants, fusions, linear, noops, sizes
 from onnxkit._graph import all_bodies

@@ -2,32 +2,55 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
-from onnxkit._editing.clashes import settle_clashes
-from onnxkit._editing.faults import refuse_new_faults
-from onnxkit._editing.imports import set_import, used_domains
+from onnxkit._editing.imports import add_imports, bring_to_opsets, callees, changed_operators, used_domains
 from onnxkit._editing.refusals import not_among, require_main_values
-from onnxkit._editing.symbols import Symbols
-from onnxkit._editing.versions import bring_to_opset
+from onnxkit._editing.shapes import (
+    Symbols,
+    correct,
+    drop_impossible_branches,
+    foreign_values,
+    port_values,
+    prove,
+    refuse_new_faults,
+)
 from onnxkit._graph import (
     FreshNames,
+    FunctionKey,
+    all_bodies,
+    callee_key,
     function_key,
     initializer_names,
     input_names,
     local_functions,
+    node_names,
     opset_versions,
     output_names,
     value_names,
 )
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW
-from onnxkit._proto import GraphProto, ModelProto, NodeProto, require_message
-from onnxkit._rewriting import drop_named, keep_where, require_text, substitute_in_model
+from onnxkit._proto import (
+    GraphProto,
+    Message,
+    ModelProto,
+    NodeDeviceConfigurationProto,
+    NodeProto,
+    require_message,
+)
+from onnxkit._rewriting import (
+    Renames,
+    drop_named,
+    keep_where,
+    require_text,
+    substitute_everywhere,
+    substitute_in_model,
+)
 from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, reconcile, symbol, symbols_of
-from onnxkit._wire import find_all
+from onnxkit._wire import find_all, rows
 from onnxkit._wording import listed, printable, quoted
-from onnxkit.errors import ConvertError, EditError, InferenceError
+from onnxkit.errors import EditError, InferenceError
 
 Connections: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 
@@ -46,12 +69,16 @@ def merge(first: ModelProto, second: ModelProto, connections: Connections = ()) 
     require_message(first, ModelProto)
     require_message(second, ModelProto)
     sources = sources_of_inputs(first, second, connections)
-    bound = _match_types(first, second, sources)
-    parts = copy.copy(first), copy.copy(second)
-    _align_versions(*parts)
-    _settle_symbols(*parts, bound)
-    merged = join(*parts, sources)
-    refuse_new_faults(analyze(merged), [first, second], "The second model cannot take what the first gives:")
+    head, tail = copy.copy(first), copy.copy(second)
+    bound = _match_types(_given_by(head, sources.values()), tail, sources)
+    _align_versions(head, tail)
+    _settle_symbols(head, tail, bound)
+    merged = join(head, tail, sources)
+    proved = prove(merged)
+    correct(proved)
+    analysis = analyze(merged) if foreign_values(merged, local_functions(merged)) else proved
+    refuse_new_faults(analysis, [first, second], "The second model cannot take what the first gives:")
+    drop_impossible_branches(merged, proved)
     return merged
 
 
@@ -73,7 +100,7 @@ def sources_of_inputs(first: ModelProto, second: ModelProto, connections: Connec
 
 def join(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> ModelProto:
     """Add `second` to `first`, and return that. Both are used up, and their versions must agree."""
-    sources = settle_clashes(first, second, _disconnect(second.graph, sources))
+    sources = _settle_clashes(first, second, _disconnect(second.graph, sources))
     head, tail = first.graph, second.graph
     substitute_in_model(second, sources)
 
@@ -85,10 +112,7 @@ def join(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> M
     keep_where(tail.quantization_annotation, lambda annotation: annotation.tensor_name not in annotated)
     _append_graph(head, tail)
 
-    versions = opset_versions(first)
-    for domain, version in opset_versions(second).items():
-        if domain not in versions:
-            set_import(first, domain, version)
+    add_imports(first, opset_versions(second))
     functions, configurations = local_functions(first), {entry.name for entry in first.configuration}
     first.functions.extend(
         function for function in second.functions if function_key(function) not in functions
@@ -142,9 +166,24 @@ def _append_notes(first: ModelProto | GraphProto, second: ModelProto | GraphProt
             )
 
 
-def _match_types(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> dict[str, Dim]:
+# Types and versions
+
+
+def _given_by(model: ModelProto, sources: Collection[str]) -> dict[str, Value]:
+    """The types of the connected values. What the model merely claims of them must not reach the other."""
+    proved = prove(model)
+    sizes = [proved.graph[name].dims or (UNKNOWN,) for name in sources]
+    is_sure = all(
+        dim is not UNKNOWN and symbols_of(dim) <= proved.input_symbols for dims in sizes for dim in dims
+    )
+    correct(proved, doubted=() if is_sure else proved.graph.flow.upstream(sources)[1])
+    return port_values(model, proved, sources)
+
+
+def _match_types(
+    given: Mapping[str, Value], second: ModelProto, sources: Mapping[str, str]
+) -> dict[str, Dim]:
     """Refuse connections of unlike types. Return what they make of the second model's symbols."""
-    given = analyze(first).graph
     expected = {entry.name: read_type(entry.type) for entry in second.graph.input}
     bound: dict[str, Dim] = {}
     for name, source in sources.items():
@@ -191,23 +230,115 @@ def _settle_symbols(first: ModelProto, second: ModelProto, bound: Mapping[str, D
 
 
 def _align_versions(first: ModelProto, second: ModelProto) -> None:
-    parts = {"first": first, "second": second}
-    list_constants = [model for model in parts.values() if model.ir_version < CONSTANTS_ARE_INPUTS_BELOW]
-    for ordinal, model in parts.items():
-        other = second if model is first else first
-        for domain, version in opset_versions(other).items():
-            own = opset_versions(model).get(domain, version)
-            if own >= version:
-                continue
-            try:
-                bring_to_opset(model, domain, version, local_functions(model), f"The {ordinal} model")
-            except ConvertError:
-                if domain in used_domains(other):
-                    raise
-                # onnxruntime's optimizer imports the newest version of every domain, used or not.
-                bring_to_opset(other, domain, own, local_functions(other), "The other model")
+    list_constants = [model for model in (first, second) if model.ir_version < CONSTANTS_ARE_INPUTS_BELOW]
+    ours, theirs = opset_versions(first), opset_versions(second)
+    versions = {
+        domain: max(ours[domain], own) for domain, own in theirs.items() if ours.get(domain, own) != own
+    }
+    # onnxruntime's optimizer imports the newest version of every domain, used or not.
+    for model, own, other in ((first, ours, second), (second, theirs, first)) if versions else ():
+        changed = changed_operators(model, versions, local_functions(model))
+        versions |= {domain: own[domain] for domain in changed.keys() - used_domains(other)}
+    for ordinal, model in (("first", first), ("second", second)) if versions else ():
+        bring_to_opsets(model, versions, local_functions(model), f"The {ordinal} model")
     first.ir_version = second.ir_version = max(first.ir_version, second.ir_version)
     if first.ir_version >= CONSTANTS_ARE_INPUTS_BELOW:
         # Left among the inputs, constants would turn into defaults, which runtimes cannot fold.
         for graph in (graph for model in list_constants for graph in find_all(model, GraphProto)):
             drop_named(graph.input, set(initializer_names(graph)))
+
+
+# Names that clash
+
+
+def _settle_clashes(first: ModelProto, second: ModelProto, sources: Mapping[str, str]) -> dict[str, str]:
+    """Rename values, nodes, functions and device configurations, and return `sources` in the new names."""
+    _settle_nodes(first, second)
+    _settle_functions(first, second)
+    _settle_configurations(first, second)
+    in_first, in_second = _settle_values(first, second, sources)
+    return {in_second.get(name, name): in_first.get(source, source) for name, source in sources.items()}
+
+
+def rename_functions(model: ModelProto, names: Mapping[FunctionKey, str]) -> None:
+    if not names:
+        return
+    for node in find_all(model, NodeProto):
+        if callee_key(node) in names:
+            node.op_type = names[callee_key(node)]
+    for function in model.functions:
+        if function_key(function) in names:
+            function.name = names[function_key(function)]
+
+
+def _settle_values(
+    first: ModelProto, second: ModelProto, sources: Mapping[str, str]
+) -> tuple[Renames, Renames]:
+    """The second model gives way, except that an input or output keeps its name against an inner value."""
+    first_names, second_names = _graph_names(first), _graph_names(second)
+    first_shows = {*input_names(first.graph), *(set(output_names(first.graph)) - set(sources.values()))}
+    second_shows = {*input_names(second.graph), *output_names(second.graph)} - sources.keys()
+    fresh = FreshNames(first_names | second_names)
+    in_first, in_second = {}, {}
+    for name in sorted((first_names & second_names) - {""}, key=str):
+        if name in second_shows and name not in first_shows:
+            in_first[name] = fresh.make(name)
+            continue
+        in_second[name] = fresh.make(name)
+        if name in second_shows:
+            message = f"Both models have an input or output {quoted(name)}."
+            warnings.warn(f"{message} The second's is now {quoted(in_second[name])}.", stacklevel=2)
+    substitute_everywhere(first, in_first)
+    substitute_everywhere(second, in_second)
+    return in_first, in_second
+
+
+def _graph_names(model: ModelProto) -> set[str]:
+    """Those of functions are left out, since no graph can see them."""
+    roots: list[Message] = [model.graph, *model.training_info]
+    return {name for root in roots for name in value_names(root)}
+
+
+def _settle_nodes(first: ModelProto, second: ModelProto) -> None:
+    taken = node_names(first.graph)
+    fresh = FreshNames(taken | node_names(second.graph))
+    for body in all_bodies(second.graph):
+        for index, (name,) in enumerate(rows(body.node, "name")):
+            if name in taken:
+                body.node[index].name = fresh.make(name)
+
+
+def _settle_functions(first: ModelProto, second: ModelProto) -> None:
+    """A function that both models define alike, down to those that it calls, stays to be shared."""
+    ours, theirs = local_functions(first), local_functions(second)
+    if not (ours or theirs):
+        return
+    first_uses, second_uses = callees(first) | ours.keys(), callees(second) | theirs.keys()
+    shared = {key for key, function in theirs.items() if ours.get(key) == function}
+    callers: dict[FunctionKey, list[FunctionKey]] = {}
+    for key in shared:
+        for callee in callees(theirs[key]):
+            callers.setdefault(callee, []).append(key)
+    differing = list((ours.keys() | theirs.keys()) - shared)
+    while differing:
+        tainted = shared.intersection(callers.get(differing.pop(), ()))
+        shared -= tainted
+        differing += tainted
+    fresh = FreshNames(name for _, name, _ in first_uses | second_uses)
+    # A function must not take the place of the other model's custom operator either.
+    in_second, in_first = first_uses - shared, second_uses - theirs.keys()
+    rename_functions(second, {key: fresh.make(key[1]) for key in theirs if key in in_second})
+    rename_functions(first, {key: fresh.make(key[1]) for key in ours if key in in_first})
+
+
+def _settle_configurations(first: ModelProto, second: ModelProto) -> None:
+    ours = {entry.name: entry for entry in first.configuration}
+    fresh = FreshNames([*ours, *(entry.name for entry in second.configuration)])
+    renames = {}
+    for entry in second.configuration:
+        if ours.get(entry.name, entry) != entry:
+            renames[entry.name] = fresh.make(entry.name)
+            entry.name = renames[entry.name]
+    for use in find_all(second, NodeDeviceConfigurationProto):
+        if use.configuration_id in renames:
+            use.configuration_id = renames[use.configuration_id]

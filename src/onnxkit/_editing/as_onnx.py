@@ -1,13 +1,13 @@
-"""What `compose` needs beyond `merge`: a strict join, prefixes, and a new axis on the outputs."""
+"""What `compose` and `utils` need beyond the edits: a strict cut and join, prefixes, and a new axis."""
 
 import copy
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from onnxkit._builders import make_node, make_tensor
-from onnxkit._editing.cutting import cut
-from onnxkit._editing.merging import join, sources_of_inputs
-from onnxkit._editing.refusals import not_among
+from onnxkit._editing.cut import cut
+from onnxkit._editing.merge import join, sources_of_inputs
+from onnxkit._editing.refusals import distinct, not_among, require_main_values
 from onnxkit._graph import (
     Dataflow,
     FreshNames,
@@ -37,6 +37,17 @@ class ValueKinds(NamedTuple):
     value_infos: bool | None
 
 
+def cut_exactly(model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """`cut` without patterns, which keeps the imports and refuses a forgotten input. The model is used up."""
+    require_main_values(model, [*distinct(inputs), *distinct(outputs)])
+    imports = copy.copy(model.opset_import)
+    cut(model, inputs=inputs, outputs=outputs)
+    model.opset_import[:] = imports
+    covered = {*distinct(inputs), *initializer_names(model.graph)}
+    if inputs and (forgotten := [name for name in input_names(model.graph) if name not in covered]):
+        raise EditError(f"The outputs also depend on {listed(forgotten)}, which the inputs leave out.")
+
+
 def join_exactly(
     first: ModelProto,
     second: ModelProto,
@@ -56,11 +67,10 @@ def join_exactly(
             raise EditError(f"Both graphs have the {kind} names {listed(clashes)}. Give one a prefix.")
     merged = join(first, second, sources)
     if inputs or outputs:
-        graph, imports = merged.graph, copy.copy(merged.opset_import)
+        graph = merged.graph
         kept = outputs or output_names(graph)
         graph.output.extend(offered[name] for name in dict.fromkeys(sources.values()))
-        cut(merged, inputs=inputs or input_names(graph), outputs=kept)
-        merged.opset_import[:] = imports
+        cut_exactly(merged, inputs or input_names(graph), kept)
     return merged
 
 

@@ -7,10 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from onnxkit._editing.baked import baked_sizes
-from onnxkit._editing.faults import refuse_new_faults
 from onnxkit._editing.refusals import not_among
-from onnxkit._editing.symbols import LARGEST_SIZE, Symbols, sizes_in, write_size
-from onnxkit._graph import Dataflow, all_bodies, nodes_with_subgraphs, value_names
+from onnxkit._editing.shapes import (
+    LARGEST_SIZE,
+    Symbols,
+    carry_over,
+    drop_impossible_branches,
+    refuse_new_faults,
+    sizes_in,
+    write_size,
+)
+from onnxkit._graph import Dataflow, Scope, value_names
 from onnxkit._proto import (
     ModelProto,
     ShardingSpecProto,
@@ -29,12 +36,13 @@ from onnxkit._shapes import (
     annotate,
     name_input_sizes,
     read_type,
+    reconcile,
     symbol,
     symbols_of,
 )
 from onnxkit._wire import find_all
 from onnxkit._wording import quoted
-from onnxkit.errors import EditError
+from onnxkit.errors import EditError, InferenceError
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
@@ -79,6 +87,7 @@ def set_interface_shapes(model: ModelProto, inputs: Shapes, outputs: Shapes) -> 
     change.apply(trial, trust_ranks=change.only_narrows)
     _write_shapes(trial.graph.output, stated)
     analysis = _consistent_analysis(trial, model)
+    _require_agreement(analysis, stated)
     if change.frees_a_size:
         for message in baked_sizes(model, trial):
             warnings.warn(message, stacklevel=3)
@@ -119,11 +128,11 @@ class _ShapeChange:
         if not trust_ranks:
             for tensor in (tensor for entry in stale for tensor in _tensor_types(entry)):
                 tensor.ClearField("shape")
-        self._forget_sizes(stale)
+        self._forget_sizes(model, stale)
         _write_shapes(inputs, self._shapes)
 
-    def _forget_sizes(self, entries: list[Any]) -> None:
-        symbols = Symbols(*entries)
+    def _forget_sizes(self, model: ModelProto, entries: list[Any]) -> None:
+        symbols = Symbols(model, entries)
         untrue = dict.fromkeys(self._stale_symbols, UNKNOWN) | self._successors
         if not self.only_narrows:
             for size in (size for entry in entries for size in sizes_in(entry, "dim_value")):
@@ -171,16 +180,9 @@ def _tensor_types(entry: ValueInfoProto) -> list[TypeProto.Tensor | TypeProto.Sp
 
 def _downstream(model: ModelProto, inputs: list[str]) -> set[str]:
     """The names whose shapes may depend on those inputs. All of a subgraph or function may."""
-    flow = Dataflow(model.graph)
-    names, pending = set(inputs), list(inputs)
-    reached: set[int] = set()
-    while pending:
-        for index in flow.consumers.get(pending.pop(), ()):
-            if index not in reached:
-                reached.add(index)
-                names.update(flow.outputs[index])
-                pending += flow.outputs[index]
-    holders = [node for index, node in nodes_with_subgraphs(model.graph).items() if index in reached]
+    main = Scope(model.graph, model)
+    reached, names = main.flow.downstream(inputs)
+    holders = [main.node(index).proto for index in main.children if index in reached]
     computed = [training.algorithm for training in model.training_info]
     names.update(*map(nested_names, holders), *map(value_names, model.functions))
     return names.union(*(Dataflow(graph).producer for graph in computed))
@@ -207,9 +209,18 @@ def _consistent_analysis(trial: ModelProto, model: ModelProto) -> Analysis:
     return analysis
 
 
+def _require_agreement(analysis: Analysis, stated: Mapping[str, Shape]) -> None:
+    for name, dims in stated.items():
+        found = analysis.graph[name]
+        try:
+            reconcile(found, wanted := found._replace(dims=dims), lambda size, _: size)
+        except InferenceError:
+            raise EditError(f"The output {quoted(name)} is {found}, so it cannot be {wanted}.") from None
+
+
 def _record(analysis: Analysis, trial: ModelProto, model: ModelProto) -> None:
-    """Write the analysis of a trial copy into the model itself, which spares a second inference."""
-    twins = {id(body): twin for body, twin in zip(all_bodies(trial), all_bodies(model), strict=True)}
-    for scope in analysis.graph.walk(calls=False):
-        scope.body = twins[id(scope.body)]
+    if drop_impossible_branches(model, analysis):
+        analysis = analyze(model)
+    else:
+        carry_over(analysis, trial, model)
     annotate(analysis)
