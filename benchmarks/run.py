@@ -7,6 +7,7 @@ on stderr, and makes it exit 1.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -175,6 +176,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.jobs) - {name for row in ROWS for name in row.names}:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     options.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.folder, options.repeat, options.quick)
     print("| Job | Model | onnxkit, ms | onnx, ms | onnx-ir, ms | Ratio | MiB |")
