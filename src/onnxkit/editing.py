@@ -24,13 +24,16 @@ from onnxkit._rewriting import (
     optional,
     rule,
 )
+from onnxkit._shrinking import Kept, Shrunk, shrink
 
 __all__ = [
     "EditableNode",
     "Editor",
+    "Kept",
     "Pattern",
     "Pruned",
     "Rule",
+    "Shrunk",
     "Simplified",
     "Tensor",
     "constant",
@@ -48,6 +51,7 @@ __all__ = [
     "set_dims",
     "set_metadata",
     "set_shapes",
+    "shrink",
     "simplify",
     "sort",
 ]

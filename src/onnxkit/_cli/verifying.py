@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -18,6 +18,8 @@ from onnxkit.errors import RunError
 
 if TYPE_CHECKING:
     from onnxkit._running import Origin, OutputError, Verification
+
+_F = TypeVar("_F", bound=Callable[..., None])
 
 _MOST_OUTPUTS = 12
 _MOST_LAYERS = 8
@@ -37,13 +39,14 @@ inputs_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of generated inputs."
 )
-tolerance_option = click.option(
-    "--tolerance",
-    type=float,
-    metavar="E",
-    callback=_finite,
-    help="The largest relative error of a float output. Default: 1e-4, or 1e-2 with float16.",
+verify_flag = click.option(
+    "--verify", is_flag=True, help="Run the model before and after, and write nothing if it differs."
 )
+
+
+def tolerance_option(default: str = "1e-4, or 1e-2 with float16") -> Callable[[_F], _F]:
+    help = f"The largest relative error of a float output. Default: {default}."
+    return click.option("--tolerance", type=float, metavar="E", callback=_finite, help=help)
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,9 @@ class Verifier:
 def verify_option(command: Callable[..., None]) -> Callable[..., None]:
     """Add `--verify`, `--inputs` and `--tolerance`, and pass them on as the one argument `verify`."""
 
-    @click.option(
-        "--verify", is_flag=True, help="Run the model before and after, and write nothing if it differs."
-    )
+    @verify_flag
     @inputs_option
-    @tolerance_option
+    @tolerance_option()
     @functools.wraps(command)
     def with_verifier(*, verify: bool, inputs: Path | None, tolerance: float | None, **others: Any) -> None:
         command(

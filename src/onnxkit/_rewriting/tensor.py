@@ -17,6 +17,7 @@ from onnxkit._tensors import (
     from_array,
     is_lazy,
     lazy_tensor,
+    lazy_tensors,
     np,
     to_array,
 )
@@ -65,11 +66,7 @@ class Tensor:
         """`function` of the sources' arrays. It must give this type and shape, and never vary."""
 
         def compute() -> Array:
-            with np.errstate(all="ignore"):
-                result = _in_rows(np.asarray(function(*(source.array for source in sources))))
-            for source in sources:
-                source._release()
-            return result
+            return _results(lambda *arrays: [function(*arrays)], sources)[0]
 
         dims = tuple(shape)
         steps = 1 + sum(source._steps for source in sources)
@@ -169,6 +166,27 @@ class Tensor:
     def _release(self) -> None:
         if self._array is None and self._proto is not None and not is_lazy(self._proto):
             release_pages(view_bytes(self._proto, "raw_data"))
+
+
+def computed_together(
+    headers: Sequence[tuple[int, Sequence[int]]], function: Callable[..., Sequence[Array]], *sources: Tensor
+) -> list[Tensor]:
+    """`Tensor.computed` for a function of several results, each with its element type and shape."""
+    if all(math.prod(shape) <= SMALL for _, shape in headers):
+        return [Tensor(array) for array in _results(function, sources)]
+    named = [("", dtype, shape) for dtype, shape in headers]
+    tensors = [Tensor(proto) for proto in lazy_tensors(named, lambda: _results(function, sources))]
+    for tensor in tensors:
+        tensor._steps = 1 + sum(source._steps for source in sources)
+    return tensors
+
+
+def _results(function: Callable[..., Sequence[Any]], sources: Sequence[Tensor]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        results = [_in_rows(np.asarray(result)) for result in function(*(source.array for source in sources))]
+    for source in sources:
+        source._release()
+    return results
 
 
 def _in_rows(array: Array) -> Array:

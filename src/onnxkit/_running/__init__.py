@@ -6,7 +6,7 @@ guesses them (`sizes`, `generating`), and a `Tracer` runs a model in pieces. On 
 """
 
 from onnxkit._running.files import write_npz
-from onnxkit._running.inputs import Inputs, Request, Trial, make_inputs, trials
+from onnxkit._running.inputs import Inputs, Request, Trial, converted, make_inputs, trials
 from onnxkit._running.locating import Layer, Origin
 from onnxkit._running.measuring import faults_in, relative_error
 from onnxkit._running.profile import GroupTime, NodeTime, Profile

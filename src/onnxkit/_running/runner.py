@@ -4,11 +4,24 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from onnxkit._builders import make_attribute, make_node
-from onnxkit._graph import CycleError, FreshNames, Node, Scope, describe_cycle, scopes, value_names
-from onnxkit._proto import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto
+from onnxkit._graph import (
+    Body,
+    CycleError,
+    FreshNames,
+    Node,
+    Scope,
+    canonical_domain,
+    describe_cycle,
+    opset_versions,
+    scopes,
+    value_names,
+)
+from onnxkit._operators import known_schema
+from onnxkit._proto import PROTOBUF_LIMIT, AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto
 from onnxkit._reports.subject import Source, open_source
 from onnxkit._running.session import LARGEST_COPIED, Session, Values, for_runtime
 from onnxkit._shapes import analyze
@@ -25,14 +38,24 @@ _RANDOM = (
     "Bernoulli",
     "Multinomial",
 )
+_MOVING = ("Cast", "BitCast", "Identity", "Gather", "Shape", "If", "Loop", "Scan", "SplitToSequence")
 _LARGEST_SEED = 1 << 24  # The attribute is a float32.
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 
 
 class Runner:
-    """Runs a model, or a model's file, and never changes it. `name` is what errors call a model in memory."""
+    """Runs a model, or a model's file, and never changes it.
 
-    def __init__(self, source: Source, name: str = "the model") -> None:
+    Args:
+        name: What errors call a model in memory.
+        lend: Lend the weights even of a small model, which then loads faster and runs slower.
+        optimize: Run it as onnxruntime rewrites it. That takes a copy of the weights, if one can be made.
+    """
+
+    def __init__(
+        self, source: Source, name: str = "the model", *, lend: bool = False, optimize: bool = False
+    ) -> None:
+        self._lends, self._optimizes = lend, optimize
         self.model = open_source(source, with_data=True).model
         self.name = name if isinstance(source, ModelProto) else os.fspath(source)
         if unloaded := external_tensors(self.model):
@@ -53,7 +76,8 @@ class Runner:
     def load(self) -> Session:
         # A session's generators go on from one run to the next, and only a new one starts from the seeds.
         if self._session is None or self.random_nodes:
-            self._session = Session(self.prepared, self.name, lend=self.is_large)
+            lend = self.model.ByteSize() > PROTOBUF_LIMIT if self._optimizes else self._lends or self.is_large
+            self._session = Session(self.prepared, self.name, lend=lend, optimize=self._optimizes)
         return self._session
 
     def unload(self) -> None:
@@ -71,6 +95,8 @@ class Runner:
                 node.proto.attribute.append(make_attribute("seed", value))
         if TensorProto.FLOAT16 in self.element_types:
             _round_float16(model)
+        if TensorProto.BFLOAT16 in self.element_types:
+            _widen_bfloat16(model)
         return model
 
     @cached_property
@@ -110,11 +136,7 @@ def _round_float16(model: ModelProto) -> None:
     its rewrites off, which hides overflow. It leaves a pair of Identity nodes alone.
     """
     names = FreshNames(value_names(model))
-    halves: dict[int, tuple[Any, set[str]]] = {}
-    for typed in analyze(model).graph.walk():
-        found = (n for n, v in typed.values.items() if v.kind == "tensor" and v.dtype == TensorProto.FLOAT16)
-        halves.setdefault(id(typed.body), (typed.body, set()))[1].update(found)
-    for body, values in halves.values():
+    for body, values in _values_of_type(model, TensorProto.FLOAT16):
         nodes: list[NodeProto] = []
         for node in body.node:
             nodes.append(node)
@@ -127,3 +149,42 @@ def _round_float16(model: ModelProto) -> None:
                         make_node("Identity", [narrow], [name]),
                     ]
         body.node[:] = nodes
+
+
+def _widen_bfloat16(model: ModelProto) -> None:
+    """onnxruntime's CPU provider has no bfloat16 arithmetic, so a node computes in float32 and is rounded."""
+    names = FreshNames(value_names(model))
+    for body, values in _values_of_type(model, TensorProto.BFLOAT16):
+        nodes: list[NodeProto] = []
+        for node in body.node:
+            rounding = []
+            if not values.isdisjoint(node.input) and _computes(node, model):
+                for ports, is_input in (node.input, True), (node.output, False):
+                    for position, name in enumerate(ports):
+                        if name in values:
+                            ports[position] = wide = names.make(name)
+                            if is_input:
+                                nodes.append(make_node("Cast", [name], [wide], to=TensorProto.FLOAT))
+                            else:
+                                rounding.append(make_node("Cast", [wide], [name], to=TensorProto.BFLOAT16))
+            nodes += [node, *rounding]
+        body.node[:] = nodes
+
+
+def _computes(node: NodeProto, model: ModelProto) -> bool:
+    """Whether a node is an operator that does more than hand its inputs on, in the type that they have."""
+    domain = canonical_domain(node.domain)
+    schema = known_schema(node.op_type, opset_versions(model).get(domain, 0), domain)
+    if schema is None or schema.name in _MOVING or schema.name.startswith(("Sequence", "Optional")):
+        return False
+    return not any(a.name in _TYPE_ATTRIBUTES and a.i == TensorProto.BFLOAT16 for a in node.attribute)
+
+
+def _values_of_type(model: ModelProto, dtype: int) -> list[tuple[Body, set[str]]]:
+    """Each body, with the tensors that it reads or writes which have a type in some call."""
+    found: dict[int, tuple[Body, set[str]]] = {}
+    for typed in analyze(model).graph.walk():
+        names = chain(typed.values, *typed.flow.reads) if typed.parent else typed.values
+        chosen = (name for name in names if typed[name].kind == "tensor" and typed[name].dtype == dtype)
+        found.setdefault(id(typed.body), (typed.body, set()))[1].update(chosen)
+    return list(found.values())

@@ -41,11 +41,18 @@ class Session:
         model: As `for_runtime` gives it. It is not changed.
         name: What errors call the model.
         lend: Feed the weights to each run, which copies nothing, but forgoes kernels that repack them.
+        optimize: Let onnxruntime rewrite the model after all, as it does by default.
         profile_to: How the path of a file of timings starts.
     """
 
     def __init__(
-        self, model: ModelProto, name: str = "the model", *, lend: bool = False, profile_to: str = ""
+        self,
+        model: ModelProto,
+        name: str = "the model",
+        *,
+        lend: bool = False,
+        optimize: bool = False,
+        profile_to: str = "",
     ) -> None:
         runtime = _onnxruntime()
         self.name = name
@@ -55,7 +62,8 @@ class Session:
             model = copy.copy(model)
             self._weights = {name: _lent(tensor) for name, tensor in _weights_to_inputs(model).items()}
         options = runtime.SessionOptions()
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimize:
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # This is the order of the file. By default every weight would be transposed before any is used.
         options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
         options.log_severity_level = 4  # Faults arrive as exceptions.

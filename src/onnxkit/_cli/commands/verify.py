@@ -15,7 +15,7 @@ from onnxkit._running import verify
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH)
 @inputs_option
-@tolerance_option
+@tolerance_option()
 @dim_option
 @shape_option
 @assume_option

@@ -1,0 +1,31 @@
+"""The loops over every weight. They release the GIL, and write into arrays that the caller gives."""
+
+from onnxkit._tensors import Array
+
+def to_float16(numbers: Array, halves: Array) -> None:
+    """Round flat float32 numbers to the nearest float16, and store the bits as uint16."""
+
+def to_bfloat16(numbers: Array, halves: Array) -> None:
+    """The same for bfloat16."""
+
+def quantize(
+    weights: Array,
+    codes: Array,
+    scales: Array,
+    block_size: int,
+    low: int,
+    high: int,
+    trials: Array,
+    spare_bits: int,
+    least_scale: float,
+) -> None:
+    """Give each block of each row the scale, and the codes from `low` to `high`, with the least error.
+
+    Args:
+        weights: A finite float32 matrix, with any strides.
+        codes: An int8 matrix of the same shape.
+        scales: A float32 matrix with a column for each block.
+        trials: The scales to try, as float32 multiples of the one that clips nothing.
+        spare_bits: How many of a scale's lowest bits must be 0, so that a narrower type holds it.
+        least_scale: The smallest scale. With `spare_bits`, each is a multiple of it.
+    """

@@ -1,0 +1,216 @@
+"""Weights as codes and scales, in the forms of which onnxruntime makes its fast kernels.
+
+It fuses a DequantizeLinear into a MatMul or a plain Gemm only if that is its one reader. So each use
+has a DequantizeLinear of its own, and a weight is stored the way round in which it is multiplied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from onnxkit._editing.shrink.choice import Key, Record
+from onnxkit._editing.shrink.numbers import INTEGERS, Layout, narrowed, packed_for_runtime, quantized
+from onnxkit._editing.shrink.weights import LAYERS, Use, Weight
+from onnxkit._operators import RUNTIME_DOMAIN
+from onnxkit._proto import TensorProto
+from onnxkit._rewriting import EditableNode, Tensor, Workspace
+from onnxkit._tensors import DTYPES, np
+from onnxkit._wording import printable
+
+# The opsets in which DequantizeLinear learnt it.
+BY_CHANNEL, WITH_HALVES, IN_BLOCKS = 13, 19, 21
+
+_DEFAULT_BLOCKS = {"int4": 32, "int8": 0}
+_RUNTIME_BLOCK = 128  # onnxruntime's own operators know no scales by channel.
+_SHORTEST_BLOCK = 16
+_NEGLIGIBLE = 1e-4  # of all weights. Such a one may well be added to every token.
+
+
+class Scheme(NamedTuple):
+    """How one weight is stored."""
+
+    type: str
+    block_size: int
+    form: Literal["standard", "MatMulNBits", "GatherBlockQuantized"] = "standard"
+
+
+class Quantized(NamedTuple):
+    """A layer that now reads codes."""
+
+    node: EditableNode
+    position: int
+    scales: Tensor
+    is_by_channel: bool
+
+
+@dataclass(frozen=True)
+class Style:
+    """What the user has chosen for all weights."""
+
+    block_size: int | None
+    runtime_operators: bool
+    for_activations: bool
+    """Whether weights get zero points and annotations, as the integer kernels of accelerators expect."""
+
+    def scheme(self, weight: Weight, wanted: str, total: int) -> Scheme:
+        """`total` is the number of elements in all weights."""
+        length = weight.tensor.shape[weight.axes.summed]
+        # The first filter of an image model has three channels, and a depthwise one has one.
+        if length < _SHORTEST_BLOCK and weight.tensor.rank > 2:
+            return Scheme("int8", 0)
+        name = "int8" if weight.main_use.is_lookup and weight.tensor.size < _NEGLIGIBLE * total else wanted
+        block_size = _DEFAULT_BLOCKS[name] if self.block_size is None else self.block_size
+        if self.runtime_operators and weight.main_use.dtype != TensorProto.BFLOAT16:
+            if all(use.order == weight.main_use.order and _is_product(use) for use in weight.uses):
+                return Scheme(name, block_size or _RUNTIME_BLOCK, "MatMulNBits")
+            if name == "int4" and all(use.order == (0, 1) and use.is_lookup for use in weight.uses):
+                return Scheme(name, block_size or _RUNTIME_BLOCK, "GatherBlockQuantized")
+        return Scheme(name, block_size)
+
+
+def _is_product(use: Use) -> bool:
+    return use.node.is_op("MatMul") and use.position == 1 and len(use.order) == 2
+
+
+def opset_for(weight: Weight, scheme: Scheme) -> int:
+    if scheme.form != "standard":
+        return 1
+    if scheme.block_size or scheme.type == "int4":
+        return IN_BLOCKS
+    return BY_CHANNEL if weight.main_use.dtype == TensorProto.FLOAT else WITH_HALVES
+
+
+def schemes_for(
+    weights: list[Weight], style: Style, types: Mapping[Key, str]
+) -> Iterator[tuple[Weight, Scheme]]:
+    total = sum(weight.tensor.size for weight in weights)
+    for weight in weights:
+        if not weight.reason and types.get(weight.key) in INTEGERS:
+            yield weight, style.scheme(weight, types[weight.key], total)
+
+
+def quantize_weights(
+    weights: list[Weight], style: Style, types: Mapping[Key, str], record: Record
+) -> list[Quantized]:
+    """Give each weight its type: an integer one, or "float16". One that has none stays."""
+    layers: list[Quantized] = []
+    for weight in weights:
+        if types.get(weight.key) == "float16":
+            _store_as_float16(weight)
+            record.weights[weight.name] = "float16"
+    for weight, scheme in schemes_for(weights, style, types):
+        record.weights[weight.name] = scheme.type
+        if scheme.form == "standard":
+            layers += _Codes(weight, scheme, style.for_activations).connect()
+        else:
+            _use_runtime_operator(weight, scheme)
+    return layers
+
+
+def annotate(scope: Workspace, name: str, scale: str, zero_point: str = "") -> None:
+    """Record the parameters of a quantized value. A function has no place for them."""
+    if scope.takes_initializers:
+        pairs = [("SCALE_TENSOR", scale), ("ZERO_POINT_TENSOR", zero_point)]
+        scope.body.quantization_annotation.add(  # type: ignore[union-attr]
+            tensor_name=name, quant_parameter_tensor_names=[{"key": k, "value": v} for k, v in pairs if v]
+        )
+
+
+def _store(weight: Weight, suffix: str, tensor: Tensor) -> str:
+    name = weight.scope.block.names.make(f"{printable(weight.name)}_{suffix}")
+    weight.scope.add_constant(name, tensor)
+    return name
+
+
+def _store_as_float16(weight: Weight) -> None:
+    scope = weight.scope
+    readers = list(scope.readers(weight.name))
+    half = _store(weight, "float16", narrowed(weight.tensor, TensorProto.FLOAT16))
+    scope.redirect(weight.name, scope.holder_of(readers[0]).before("Cast", half, to=TensorProto.FLOAT))
+
+
+class _Codes:
+    """One weight in standard operators."""
+
+    def __init__(self, weight: Weight, scheme: Scheme, for_activations: bool) -> None:
+        self._weight, self._scheme = weight, scheme
+        main, axes = weight.main_use, weight.axes
+        self._order = _wanted_order(main)
+        axis = self._order.index(axes.summed if scheme.block_size else axes.channels)
+        self._layout = Layout(axis, scheme.block_size)
+        codes, self._scales = quantized(
+            weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype
+        )
+        self._names = [_store(weight, "quantized", codes), _store(weight, "scale", self._scales)]
+        if for_activations and scheme == ("int8", 0, "standard") and not main.is_lookup:
+            self._names.append(_store(weight, "zero_point", Tensor(np.zeros(self._scales.shape, np.int8))))
+        if for_activations:
+            annotate(weight.scope, *self._names)
+
+    def connect(self) -> Iterator[Quantized]:
+        for use in self._weight.uses:
+            if use.is_lookup and use.order == self._order:
+                self._look_up(use)
+                continue
+            use.node.set_input(use.position, self._dequantized(use))
+            if _is_turned_gemm(use):
+                use.node.set("transB", None)
+            if use.axes and use.node.is_op(*LAYERS):
+                is_own = self._order[self._layout.axis] == use.axes.channels
+                yield Quantized(
+                    use.node, use.position, self._scales, is_own and self._scheme[:2] == ("int8", 0)
+                )
+
+    def _dequantized(self, use: Use) -> str:
+        """A tied weight is transposed as codes, which a runtime does once, when it loads the model."""
+        node, (axis, block_size), names = use.node, self._layout, self._names
+        perm = [self._order.index(axis) for axis in _wanted_order(use)]
+        if perm != sorted(perm):
+            turned = names if block_size else names[:1]
+            names = [*(node.before("Transpose", name, perm=perm) for name in turned), *names[len(turned) :]]
+        return node.before("DequantizeLinear", *names, axis=perm.index(axis), block_size=block_size or None)
+
+    def _look_up(self, use: Use) -> None:
+        """Only the rows that are asked for are dequantized."""
+        node, (codes, scales) = use.node, self._names
+        indices = node.input(1)
+        if self._scheme.type == "int4":  # Gather takes no int4.
+            codes = node.before("Cast", codes, to=TensorProto.INT8)
+        if not self._layout.block_size:
+            # A column broadcasts along the rows, whatever the rank of the indices.
+            scales = node.before("Unsqueeze", scales, np.array([1], np.int64))
+        factors = node.before("Gather", scales, indices)
+        node.set_input(0, codes)
+        if self._layout.block_size:
+            node.after("DequantizeLinear", factors, axis=-1, block_size=self._layout.block_size)
+        else:
+            node.after("Cast", to=use.dtype).after("Mul", factors)
+
+
+def _is_turned_gemm(use: Use) -> bool:
+    return use.node.is_op("Gemm") and use.position == 1 and bool(use.node["transB"])
+
+
+def _wanted_order(use: Use) -> tuple[int, ...]:
+    return use.order[::-1] if _is_turned_gemm(use) else use.order
+
+
+def _use_runtime_operator(weight: Weight, scheme: Scheme) -> None:
+    integer, main, block_size = INTEGERS[scheme.type], weight.main_use, scheme.block_size
+    if scheme.form == "MatMulNBits":
+        codes, scales = packed_for_runtime(weight.tensor, main.order[::-1], integer, block_size, main.dtype)
+    else:
+        codes, scales = quantized(weight.tensor, main.order, integer, Layout(1, block_size), main.dtype)
+    stored, factors = _store(weight, "quantized", codes), _store(weight, "scale", scales)
+    rows, columns = (weight.tensor.shape[axis] for axis in main.order)
+    # Level 4 multiplies in 8-bit integers, as the kernel does that the standard form is fused into.
+    product = {"K": rows, "N": columns, "bits": DTYPES[integer.dtype].bits, "accuracy_level": 4}
+    for use in weight.uses:
+        node = use.node
+        operands = (stored, node.input(1)) if use.is_lookup else (node.input(0), stored)
+        attributes = {"gather_axis": 0, "quantize_axis": 1} if use.is_lookup else product
+        node.become(
+            scheme.form, *operands, factors, domain=RUNTIME_DOMAIN, block_size=block_size, **attributes
+        )
