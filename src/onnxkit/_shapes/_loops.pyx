@@ -3,10 +3,13 @@
 
 from cpython.dict cimport PyDict_GetItemWithError, PyDict_SetItem
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SET_ITEM
 
-from onnxkit._shapes.expr import INT64_MAX, Expr
-from onnxkit._shapes.values import MAX_ELEMENTS, NOTHING, Value
+from onnxkit._shapes import expr, values as _values
+
+# As C variables, these are read without a lookup.
+cdef object Expr = expr.Expr, INT64_MAX = expr.INT64_MAX, Value = _values.Value, NOTHING = _values.NOTHING
+cdef Py_ssize_t MAX_ELEMENTS = _values.MAX_ELEMENTS
 
 cdef enum:  # The fields of a Value.
     DTYPE, DIMS, DATA, KIND
@@ -18,7 +21,7 @@ cdef object new_tuple = tuple.__new__
 
 def walk(nodes, values, steps):
     cdef dict calls = steps.calls, stated = steps.stated, memo
-    cdef dict by_names = {}  # Outputs with new symbols are shared only by nodes that read the very same values.
+    cdef dict by_names = {}  # Only nodes that read the very same values share outputs with new symbols.
     cdef list generated = steps.generated
     cdef tuple names, outputs, inputs, results
     cdef Py_ssize_t position, count
@@ -68,29 +71,45 @@ def types_of(tuple inputs):
     cdef Py_ssize_t position
     for position in range(len(inputs)):
         value = inputs[position]
-        put(types, position, value[DTYPE] if value[KIND] == "tensor" else value)
+        put(types, position, field(value, DTYPE) if field(value, KIND) == "tensor" else value)
     return types
 
 
-def plain_results(result, tuple implied):
-    if len(implied) != 1:
+def plain_results(result, tuple implied, tuple inputs):
+    if len(implied) != 1 or not is_bare_tensor(implied[0]):
         return None
-    cdef tuple expected = <tuple>implied[0]
-    if expected[KIND] != "tensor":
-        return None
-    dims = result
+    dtype, dims = field(implied[0], DTYPE), result
     if type(result) is Value:
-        dtype, dims, data, kind = (<tuple>result)[:4]
-        if kind != "tensor" or data is not None or (dtype and dtype != expected[DTYPE]):
+        if not is_bare_tensor(result) or field(result, DTYPE) not in (0, dtype):
             return None
+        dims = field(result, DIMS)
     if type(dims) is not tuple or len(<tuple>dims) > MAX_ELEMENTS:
         return None
     for dim in <tuple>dims:
         if not (0 <= dim <= INT64_MAX if type(dim) is int else type(dim) is Expr and dim.is_plain):
             return None
-    if dims is not result and dtype:
-        return (result,)
-    return (new_tuple(Value, (expected[DTYPE], dims) + OTHER_FIELDS),)
+    # Most outputs are like the first input, and one object for both takes less memory and compares faster.
+    first = inputs[0] if inputs else NOTHING
+    if is_bare_tensor(first) and field(first, DTYPE) == dtype and field(first, DIMS) == dims:
+        return (first,)
+    return (new_tuple(Value, (dtype, dims) + OTHER_FIELDS),)
+
+
+def make_entries(values, set recorded, type_of, make):
+    last = proto = None
+    for name, value in dict.items(values):
+        if value is not last:
+            last, proto = value, type_of(value)
+        if proto is not None and type(name) is str and name not in recorded:
+            yield make(name, proto)
+
+
+cdef inline object field(object value, Py_ssize_t position):
+    return <object>PyTuple_GetItem(value, position)
+
+
+cdef inline bint is_bare_tensor(object value) except -1:
+    return field(value, DATA) is None and field(value, KIND) == "tensor"
 
 
 cdef inline void put(tuple fresh, Py_ssize_t position, object item) noexcept:

@@ -6,6 +6,7 @@ from functools import cache
 
 from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
+from onnxkit._shapes._loops import make_entries
 from onnxkit._shapes.expr import UNKNOWN, Dim
 from onnxkit._shapes.inputs import is_long
 from onnxkit._shapes.node import is_made_up
@@ -55,13 +56,7 @@ def _add_value_info(
     listed = [name for (name,) in rows(graph.value_info, "name")]
     _update(graph.value_info, map(scope.values.get, listed), spelt)
     recorded = {*listed, *input_names(graph), *output_names(graph), *initializer_names(graph)}
-    types = map(type_of, scope.values.values())
-    # A name that is not UTF-8 reads as bytes, and cannot be written again.
-    graph.value_info.extend(
-        _make_entry(name, proto)
-        for name, proto in zip(scope.values, types, strict=True)
-        if proto is not None and name not in recorded and isinstance(name, str)
-    )
+    graph.value_info.extend(make_entries(scope.values, recorded, type_of, _make_entry))
 
 
 def _update(

@@ -102,7 +102,7 @@ class Call:
                 raise InferenceError(
                     f"has inputs or attributes that its rule cannot use ({cause})"
                 ) from error
-            if plain := plain_results(result, implied):
+            if plain := plain_results(result, implied, inputs):
                 return plain
             results = [*(result if isinstance(result, list) else [result]), *[None] * len(implied)]
             return tuple(map(self._completed, range(len(implied)), results, implied))

@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from onnxkit import _storage
@@ -86,14 +86,14 @@ def type_maker(spell: Callable[[Dim], Dim]) -> Callable[[Value], TypeProto | Non
     make_tensor = Maker(TypeProto.Tensor, "elem_type", "shape")
     make_type = Maker(TypeProto, "tensor_type")
 
-    @cache
+    @lru_cache(maxsize=1024)
     def dimension(dim: Dim) -> TensorShapeProto.Dimension:
         dim = dim if isinstance(dim, int) else spell(dim)
         if isinstance(dim, int):
             return make_number(dim)
         return make_name(None if dim is UNKNOWN else str(dim))
 
-    @cache
+    @lru_cache(maxsize=1024)
     def make(value: Value) -> TypeProto | None:
         if value.kind == "tensor" and value.dtype and value.dims is not None:
             return make_type(make_tensor(value.dtype, make_shape([*map(dimension, value.dims)])))

@@ -1,5 +1,7 @@
 """Operators that read a shape, or give the same elements another."""
 
+from functools import lru_cache
+
 from onnxkit._proto import TensorProto
 from onnxkit._shapes.contents import holding, select
 from onnxkit._shapes.expr import INT64_MAX, Expr, exact_quotient
@@ -198,11 +200,15 @@ def unsqueeze(x: Value, axes: Value) -> Value:
 def transpose(x: Value, *, perm: tuple[int, ...] | None = None) -> Output:
     order = perm or tuple(reversed(range(x.rank)))
     shape = (UNKNOWN,) * len(order) if x.dims is None else x.dims
-    is_permutation = sorted(order) == list(range(len(shape)))
-    if not is_permutation:
+    if not _is_permutation(order, len(shape)):
         raise InferenceError(f"cannot put the axes of {format_shape(shape)} in the order {list(order)}")
     moved = tuple([shape[axis] for axis in order])
     return moved if x.data is None else holding(Value(dims=moved), lambda: select(x, {}, order))
+
+
+@lru_cache(maxsize=256)
+def _is_permutation(order: tuple[int, ...], rank: int) -> bool:
+    return sorted(order) == list(range(rank))
 
 
 @rule("DepthToSpace")
