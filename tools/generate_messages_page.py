@@ -33,7 +33,7 @@ $ onnxkit schema NodeProto --format dot -o node.dot
 | `--format fields` | The number, type and IR version of each field. |
 | `--format dot` | Input for Graphviz. |
 | `--format svg` | The picture above. It needs Graphviz's `dot` (`apt install graphviz`). |
-| `--format html` | That picture in one page, with wheel zoom and drag to pan. |
+| `--format html` | That picture in one page, to zoom and pan. A click on a message lights its arrows. |
 | `--json` | The fields, as `{"messages": [{"name", "summary", "fields"}, ...]}`. |
 
 In Python, `schema.draw` returns the same text, and `schema.describe` the data:

@@ -86,6 +86,7 @@ def test_a_missing_graphviz_is_explained_and_nothing_is_written(cli, monkeypatch
 @needs_graphviz
 def test_the_page_zooms_about_the_pointer_and_pans(browse):
     page = browse(schema.draw(format="html"))
+    page.keyboard.press("f")
     box = page.locator(".node", has_text="GraphProto").locator("path").bounding_box
 
     def centre():
@@ -103,6 +104,27 @@ def test_the_page_zooms_about_the_pointer_and_pans(browse):
     page.mouse.move(x + 100, y + 50, steps=3)
     page.mouse.up()
     assert centre() == pytest.approx((x + 100, y + 50), abs=3)
+
+
+@needs_graphviz
+def test_the_page_is_legible_at_first_and_answers_keys_and_clicks(browse):
+    page = browse(schema.draw(format="html"))
+    sizes = "texts => texts.map((text) => text.getAttribute('font-size') * text.getScreenCTM().a)"
+    assert min(page.locator("text").evaluate_all(sizes)) >= 12
+    root = page.locator(".node", has_text="ModelProto")
+    start = root.bounding_box()
+    assert 0 < start["x"] < 200
+    assert 0 < start["y"] < 700
+
+    root.click()
+    lit = {title.partition("->")[2] for title in page.locator(".leaving > title").all_text_contents()}
+    assert lit == {target for source, target, *_ in edges_in_dot() if source == "ModelProto"} != set()
+    page.keyboard.press("Escape")
+    assert page.locator(".leaving, .arriving").count() == 0
+    page.keyboard.press("ArrowLeft")
+    assert root.bounding_box()["x"] == pytest.approx(start["x"] + 80, abs=4)
+    page.keyboard.press("+")
+    assert root.bounding_box()["width"] == pytest.approx(1.25 * start["width"], abs=8)
 
 
 def test_the_manuals_page_is_current():

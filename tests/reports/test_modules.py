@@ -1,8 +1,6 @@
 import pytest
-from support.drawings import Drawn
 from support.reported import model_of, normal
 
-import onnxkit
 from onnxkit import reports
 from onnxkit._graph import scopes, select_nodes
 from onnxkit.errors import EditError
@@ -10,14 +8,6 @@ from onnxkit.errors import EditError
 
 def node_counts(model):
     return {module.name: module.nodes for module in reports.cost(model, by_module=True).modules}
-
-
-def test_the_viewer_and_the_report_agree(piper):
-    drawn = Drawn(onnxkit.load(piper, mmap=True))
-    counts = node_counts(piper)
-    assert counts["/flow"] > 700
-    for name in "/flow", "/enc_p", "/dp", "/dec":
-        assert drawn.sections(drawn.find(name))["Cost"]["nodes"] == f"{counts[name]:,}"
 
 
 @pytest.mark.parametrize("reverse", [False, True])

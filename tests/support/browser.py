@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
 
 @pytest.fixture(scope="module")
 def chromium():
@@ -18,7 +20,16 @@ def chromium():
         if not path:
             pytest.skip("Chromium is not on PATH")
     with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+def pinch(page, x, y, start, end):
+    """Two fingers on either side of a point go from one distance apart to another."""
+    session = page.context.new_cdp_session(page)
+    for kind, apart in ("touchStart", start), ("touchMove", (start + end) / 2), ("touchMove", end):
+        points = [{"x": x + side * apart / 2, "y": y} for side in (-1, 1)]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
 @pytest.fixture
@@ -35,7 +46,10 @@ def browse(chromium, tmp_path):
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.partition("#")[0] != path.as_uri() and faults.append(request.url),
+        )
         page.goto(path.as_uri())
         return page
 

@@ -2,6 +2,7 @@ import sys
 import tempfile
 import webbrowser
 
+import numpy as np
 import onnx
 import pytest
 from support.drawings import layered
@@ -18,6 +19,22 @@ def path(tmp_path):
 def test_the_command_writes_the_page_that_the_function_gives(cli, path, tmp_path):
     assert cli("view", path, "--dim", "batch=2", "-o", tmp_path / "page.html").exit_code == 0
     assert (tmp_path / "page.html").read_text("utf-8") == onnxkit.view(path, dims={"batch": 2}).html
+
+
+def test_the_options_of_a_run(cli, path, tmp_path):
+    page, sample = tmp_path / "page.html", tmp_path / "sample.npz"
+    np.savez(sample, x=np.ones((3, 8), np.float32))
+    measuring = "--diff", path, "--run", "--profile", "--inputs", sample, "--assume", "batch <= 4"
+    assert cli("view", path, *measuring, "-o", page).exit_code == 0
+    assert all(text in page.read_text("utf-8") for text in ('"error":[0.0', '"time":[', "float32[3, 8]"))
+
+    before = sample.read_bytes()
+    assert cli("view", path, "--profile", "--inputs", sample, "-o", sample).exit_code == 1
+    assert sample.read_bytes() == before
+    assert cli("view", path, "--run", "-o", page).exit_code == 2
+    assert cli("view", path, "--inputs", sample, "-o", page).exit_code == 2
+    with pytest.raises(ValueError, match="diff"):
+        onnxkit.view(path, run=True)
 
 
 def test_without_an_output_the_browser_opens(cli, path, tmp_path, monkeypatch):

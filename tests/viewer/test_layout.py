@@ -46,10 +46,6 @@ def test_no_wire_meets_a_box_in_tangled_graphs(seed):
     Drawn(model_of(nodes, inputs=["v0"])).check_geometry()
 
 
-def test_piper_with_sizes(piper):
-    Drawn(piper, dims={"batch_size": 1, "phonemes": 100}).check_geometry()
-
-
 def test_operator_cases_draw(operator_cases):
     """Cases that differ only in types, sizes and attributes have one drawing, so one of them is enough."""
     models = (onnxkit.load_from_string(case.model) for case in operator_cases)

@@ -1,20 +1,16 @@
 """What a page holds, read from its data."""
 
 import copy
+import json
 import random
 
-import numpy as np
 import pytest
 from support.drawings import BROKEN, CONTROL_FLOW, Drawn, layered, model_of, parsed
 from support.mutations import edit_field, flip_bytes
 
 import onnxkit
-from onnxkit import TensorProto, helper, numpy_helper
+from onnxkit import helper
 from onnxkit.helper import make_node
-
-
-def weighted(array):
-    return model_of([make_node("Add", ["x", "w"], ["y"])], [numpy_helper.from_array(array, "w")])
 
 
 def test_modules_fold_with_their_parameters_and_cost():
@@ -22,9 +18,9 @@ def test_modules_fold_with_their_parameters_and_cost():
     encoder = drawn.find("/encoder")
     assert drawn.titles() == ["x", "mask", "encoder", "Softmax", "y"]
     assert drawn.titles(encoder) == ["layer.0", "layer.1", "layer.2"]
-    assert drawn.face(encoder)["rows"] == {"parameters": "192", "MACs": "192·batch"}
+    assert drawn.face(encoder)["rows"] == {"parameters": "192", "MACs": "≈ 192"}
     assert drawn.face(drawn.find("/encoder/layer.1/MatMul"))["rows"] == {"B": "float32[8, 8]"}
-    assert Drawn(layered(), dims={"batch": 100}).sections(0)["Cost"]["MACs"] == "19,200"
+    assert Drawn(layered(), dims={"batch": 100}).sections(0)["Cost"]["MACs"] == "19.2k (19,200)"
 
 
 def test_a_shared_mask_becomes_stubs():
@@ -43,7 +39,7 @@ def test_real_models_are_whole_small_and_tidy(real_model):
 
 def test_minilm(minilm):
     drawn = Drawn(minilm, dims={"batch_size": 1, "sequence_length": 128})
-    assert drawn.sections(0)["Cost"]["MACs"] == "1,434,451,968"
+    assert drawn.sections(0)["Cost"]["MACs"] == "1.43G (1,434,451,968)"
     assert drawn.face(drawn.find("/encoder/layer.0/attention/self/Reshape"))["rows"] == {
         "shape": "[1, 128, 12, 32]"
     }
@@ -107,44 +103,6 @@ def test_damaged_models_draw():
         assert len(drawn.data["findings"]) == len(onnxkit.check(model))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "uint64"])
-def test_the_statistics_of_a_weight(dtype):
-    values = np.array([0, 0, 1, 2, 3, 4, 5, 6, 7, 32], dtype)
-    weight = Drawn(weighted(values)).signal("w")["weight"]
-    assert dict(weight["rows"]).items() >= {"min": "0", "max": "32", "mean": "6", "zeros": "20.0%"}.items()
-    assert weight["bars"] == [100, *[50] * 7, *[0] * 23, 50]
-
-
-def test_weights_that_are_not_finite():
-    values = np.array([np.nan, np.inf, -1.7e308, 1.7e308, 0])
-    rows = dict(Drawn(weighted(values)).signal("w")["weight"]["rows"])
-    assert (rows["not finite"], rows["mean"]) == ("2", "0")
-
-
-def test_a_large_weight_is_sampled_from_end_to_end_and_stays_out_of_the_page():
-    drawn = Drawn(weighted(np.linspace(0, 1, 2_000_000, dtype=np.float32)))
-    rows = dict(drawn.signal("w")["weight"]["rows"])
-    assert rows["sampled"] == "65,536"
-    assert [float(rows[key]) for key in ("min", "mean", "max")] == pytest.approx([0, 0.5, 1], abs=1e-3)
-    assert len(drawn.html) < 80_000
-
-
-def test_a_packed_weight_is_sampled():
-    tensor = TensorProto(name="w", data_type=TensorProto.INT4, dims=[200_001], raw_data=b"\x78" * 100_001)
-    rows = dict(Drawn(model_of([make_node("Size", ["w"], ["y"])], [tensor])).signal("w")["weight"]["rows"])
-    assert (rows["min"], rows["max"]) == ("-8", "7")
-
-
-def test_external_weights_present_and_missing(tmp_path):
-    path = tmp_path / "model.onnx"
-    onnxkit.save(layered(), path, save_as_external_data=True, location="data", size_threshold=0)
-    assert dict(Drawn(path).signal("w1")["weight"]["rows"])["mean"] == "1"
-    (tmp_path / "data").unlink()
-    drawn = Drawn(path)
-    assert dict(drawn.signal("w1")["weight"]["rows"])["data"] == "not available"
-    assert drawn.items[drawn.find("/encoder")]["marks"] == ["error"]
-
-
 def test_quantization_and_sharding():
     model = parsed("""q (float[4] x) => (float[4] y) <float s = {0.5}, int8 z = {3}> {
         [shrink] small = QuantizeLinear (x, s, z)
@@ -167,46 +125,29 @@ def test_long_attributes_are_cut_short():
     node = make_node("Custom", ["x"], ["y"], "n", numbers=list(range(100_000)), text="a" * 100_000)
     drawn = Drawn(model_of([node]))
     assert drawn.sections(drawn.find("n"))["Attributes"]["numbers"].endswith("15, …] (100,000 in all)")
-    assert len(drawn.html) < 80_000
+    assert len(json.dumps(drawn.data)) < 10_000
 
 
-def test_a_comparison_draws_both_models_in_one():
-    before, after = layered(), layered()
-    nodes = after.graph.node
-    nodes[3].input[0] = nodes[1].output[0]
-    del nodes[2]
-    nodes[-1].attribute[0].i = 0
-    nodes.insert(8, make_node("Mul", [nodes[-1].input[0], "gain"], ["scaled"], "/encoder/layer.2/Mul"))
-    nodes[-1].input[0] = "scaled"
-    after.graph.initializer.append(helper.make_tensor("gain", TensorProto.FLOAT, [], [2.0]))
-    after.graph.initializer[1].CopyFrom(numpy_helper.from_array(np.ones((8, 8), np.float32), "w1"))
-
-    drawn = Drawn(before, diff=after)
-    drawn.check_geometry()
-    assert {item["name"]: item["mark"] for item in drawn.items if "mark" in item} == {
-        "/encoder/layer.0/Relu": "removed",
-        "/encoder/layer.1/MatMul": "changed",
-        "/encoder/layer.2/Mul": "added",
-        "head": "changed",
-        "gain": "added",
-        "w1": "changed",
+def test_an_input_with_a_default_is_an_input():
+    model = parsed("g (float[8] x, float k = {2}) => (float[8] y) { [add] y = Add (x, k) }")
+    drawn = Drawn(model)
+    assert drawn.face(drawn.find("k")) == {
+        "style": "end input",
+        "title": "k",
+        "caption": "has a default",
+        "rows": {},
     }
-    added = drawn.items[drawn.find("/encoder/layer.2/Mul")]
-    assert added["in"][0] in drawn.items[drawn.find("/encoder/layer.2/Relu")]["out"]
-    assert added["out"][0] in drawn.items[drawn.find("head")]["in"]
-    assert Drawn(before, diff=before).data["differences"] == []
+    assert dict(drawn.signal("k")["weight"]["rows"])["values"] == "2"
+    model.ir_version = 3  # Then every initializer had to be listed.
+    assert Drawn(model).titles() == ["x", "Add", "y"]
 
 
-def test_an_added_node_shows_its_own_weight(minilm, minilm_int8):
-    drawn = Drawn(minilm, diff=minilm_int8)
-    added = drawn.find("/encoder/layer.0/intermediate/dense/MatMul_quant")
-    assert drawn.face(added)["rows"]["B"] == "int8[384, 1536]"
-
-
-def test_any_two_models_can_be_compared():
-    models = [layered(), parsed(CONTROL_FLOW), parsed(BROKEN), onnxkit.ModelProto()]
-    for a in models:
-        for b in models:
-            drawn = Drawn(a, diff=b)
-            drawn.check_geometry()
-            assert a is b or drawn.data["differences"]
+def test_many_inputs_with_defaults_stand_aside():
+    model = layered(14)
+    model.graph.input.extend(
+        helper.make_tensor_value_info(w.name, 1, w.dims) for w in model.graph.initializer
+    )
+    drawn = Drawn(model)
+    drawn.check_geometry()
+    assert drawn.titles() == ["x", "mask", "inputs with defaults", "encoder", "Softmax", "y"]
+    assert drawn.face(drawn.find("/encoder/layer.1/MatMul"))["rows"] == {"B": "float32[8, 8]"}

@@ -121,8 +121,9 @@ def _check_external(tensor: TensorProto, place: Place, subject: str, context: Co
         )
         report.add(codes.UNCHECKED_DATA, place, message, group="in memory")
     elif context.data_files and (fault := external_fault(tensor, model_path)):
-        kind = _file_kind(Path(model_path).parent / location)
-        if kind is codes.MISSING_FILE:  # A finding may be sent on in a page, so it names no absolute folder.
+        path = Path(model_path).parent / location
+        kind = _file_kind(path)
+        if not os.path.exists(path):  # noqa: PTH110  A finding may be sent on, so it names no absolute folder.
             fault = f"keeps its data in {quoted(location)}, which is missing from the model's folder."
         report.add(kind, place, f"{subject} {fault}", group=location)
 

@@ -4,15 +4,17 @@ Items and signals refer to each other by index. What repeats, such as types and 
 modules, is kept once in a table. A key whose value is empty is left out.
 """
 
+import sys
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
 from onnxkit._reports.summary import summary_of
+from onnxkit._shapes import evaluate
 from onnxkit._viewer import phrases
-from onnxkit._viewer.faces import Face, face_of, label_width, outlet_label, size_of
+from onnxkit._viewer.faces import Face, face_of, label_width, outlet_label, port_face, size_of
 from onnxkit._viewer.layout import Cell, Link, lay_out
 from onnxkit._viewer.scene import Item, Note, Rows, Scene, Sections, Signal
-from onnxkit._viewer.weights import describe_weight
+from onnxkit._viewer.weights import describe_weights
 from onnxkit._viewer.wiring import Box, Crossings, Port, Wire, find_crossings, wire_up
 from onnxkit._wording import human_size, printable
 
@@ -39,6 +41,7 @@ class _Exporter:
         self.ids = {item: index for index, item in enumerate(scene.items)}
         signals = (signal for item in scene.items for _, signal in item.outputs)
         self.signals = {signal: index for index, signal in enumerate(signals)}
+        self.weights = describe_weights([s for s in self.signals if s.held and not s.literal])
         self.texts = _Table[str]()
         self.faces = _Table[Face]()
         self.details = _Table[tuple[tuple[str, ...], tuple[str, ...], Sections]]()
@@ -47,8 +50,9 @@ class _Exporter:
 
     def export(self) -> dict[str, Any]:
         scene = self.scene
-        scene.root.sections = _about_model(scene)
-        faces = {item: face_of(item) for item in scene.items}
+        about, *others = _about_model(scene)
+        scene.root.sections = about, *scene.root.sections, *others
+        faces = {item: face_of(item, scene.example_sizes) for item in scene.items}
         views = {
             self.ids[holder]: self._view(holder, crossings, faces)
             for holder, crossings in find_crossings(scene).items()
@@ -60,6 +64,7 @@ class _Exporter:
             "findings": [self._note(note) for note in scene.findings],
             "differences": [self._note(note) for note in scene.differences],
             "other": scene.other_title,
+            "example": phrases.sizes(scene.example_sizes),
             "texts": list(self.texts),
             "faces": list(self.faces),
             "details": list(self.details),
@@ -70,7 +75,7 @@ class _Exporter:
         sections = item.sections
         if item.attributes:
             sections = (("Attributes", item.attributes), *sections)
-        if totals := _totals(item):
+        if totals := self._totals(item):
             sections = (*sections, ("Cost", totals)) if item.kind == "node" else (("Cost", totals), *sections)
         labels = tuple(label for label, _ in item.inputs), tuple(label for label, _ in item.outputs)
         optional = {
@@ -79,7 +84,8 @@ class _Exporter:
             "out": [self.signals[signal] for _, signal in item.outputs],
             "callee": item.callee and self.ids[item.callee],
             "inlined": item.is_inlined,
-            "parameters": item.parameters,
+            "captures": [self.signals[signal] for signal in item.captures],
+            "figures": self._figures(item),
             "mark": item.mark,
             "marks": sorted(item.marks),
         }
@@ -92,6 +98,27 @@ class _Exporter:
             **{key: value for key, value in optional.items() if value},
         }
 
+    def _totals(self, item: Item) -> Rows:
+        rows = [("nodes", f"{item.nodes:,}")] if item.children and item.nodes else []
+        if item.parameters and item.kind != "weight":
+            rows.append(("parameters", f"{item.parameters:,}"))
+        if item.macs != 0 or item.is_undercounted:
+            rows += phrases.cost_rows(item, self.scene.example_sizes)
+        rows += ((name, phrases.measured(name, value)) for name, value in item.measures if name == "time")
+        return tuple(rows)
+
+    def _figures(self, item: Item) -> dict[str, tuple[float, str]]:
+        """What the page ranks and colours by, as a number and as text."""
+        figures: dict[str, tuple[float, str]] = {
+            name: (value, phrases.measured(name, value)) for name, value in item.measures
+        }
+        if item.parameters:
+            figures["parameters"] = item.parameters, phrases.rounded(item.parameters)
+        if item.macs != 0 and (count := evaluate(item.macs, self.scene.example_sizes)):
+            figures["MACs"] = count, phrases.cost(item, self.scene.example_sizes)
+        # JSON has no infinity.
+        return {name: (min(value, sys.float_info.max), text) for name, (value, text) in figures.items()}
+
     def _signal(self, signal: Signal) -> dict[str, Any]:
         entry: dict[str, Any] = {"type": self.texts[signal.type]}
         if (stem := signal.producer.name) and signal.name.startswith(stem):
@@ -100,15 +127,15 @@ class _Exporter:
             entry["name"] = signal.name
         if signal.literal:
             entry["literal"] = signal.literal
-        elif signal.stored is not None:
-            entry["weight"] = describe_weight(signal.stored, signal.model_path)
+        elif signal.held:
+            entry["weight"] = self.weights[signal]
         if signal.quantization:
             entry["quantization"] = signal.quantization
         return entry
 
     def _note(self, note: Note) -> dict[str, Any]:
-        item = self.ids.get(note.item, -1) if note.item else -1
-        return {"mark": note.mark, "title": note.title, "text": note.text, "item": item}
+        items = [self.ids[item] for item in note.items if item in self.ids]
+        return {"mark": note.mark, "title": note.title, "text": note.text, "items": items}
 
     def _view(self, holder: Item, crossings: Crossings, faces: dict[Item, Face]) -> dict[str, Any]:
         """The children come first among the boxes, in the order of `items`, and then the ports."""
@@ -117,7 +144,7 @@ class _Exporter:
         index = {box: at for at, box in enumerate(boxes)}
         cells, labels, ports = [], [], []
         for box in boxes:
-            face = face_of(box) if isinstance(box, Port) else faces[box]
+            face = port_face(box) if isinstance(box, Port) else faces[box]
             if face not in self.sizes:
                 self.sizes[face] = size_of(face)
             texts = outlets.get(box, [])
@@ -125,7 +152,7 @@ class _Exporter:
             cells.append(Cell(*self.sizes[face], tuple(map(label_width, texts)), is_minor))
             labels += [self.texts[text] for text in texts]
             if isinstance(box, Port):
-                ports.append([self.faces[face], self.ids[box.far_end]])
+                ports.append([self.faces[face], *map(self.ids.__getitem__, dict.fromkeys(box.far_ends))])
         links = (Link(index[w.source], at, index[w.target]) for w, at in zip(wires, outlet_of, strict=True))
         return {
             "layout": self.layouts[tuple(cells), tuple(links)],
@@ -149,15 +176,6 @@ def _outlets(wires: list[Wire]) -> tuple[dict[Box, list[str]], list[int]]:
             crowded.setdefault(wire.source, []).extend(wire.signals)
             chosen[at] = 0
     return outlets | {box: [outlet_label(signals)] for box, signals in crowded.items()}, chosen
-
-
-def _totals(item: Item) -> Rows:
-    rows = [("nodes", f"{item.nodes:,}")] if item.children and item.nodes else []
-    if item.parameters and item.kind != "weight":
-        rows.append(("parameters", f"{item.parameters:,}"))
-    if item.macs != 0 or item.is_undercounted:
-        rows.append(("MACs", phrases.cost(item.macs, is_undercounted=item.is_undercounted, brief=False)))
-    return tuple(rows)
 
 
 def _about_model(scene: Scene) -> Sections:

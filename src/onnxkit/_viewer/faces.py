@@ -2,18 +2,19 @@
 
 import math
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from onnxkit._viewer import phrases
 from onnxkit._viewer.scene import Item, Rows, Signal
-from onnxkit._viewer.wiring import Box, Port, is_row_of
+from onnxkit._viewer.wiring import Port, is_row_of
 from onnxkit._wording import counted
 
 _MOST_ROWS = 6
 _LONGEST_PORT_NAME = 34
 _WIDEST = 360
-_TITLE_SIZE, _SMALL_SIZE = 14, 11.5  # The title is bold, and so as wide as a larger type.
+_TITLE_SIZE, _SMALL_SIZE = 15, 11.5  # The title is bold, and so as wide as a larger type.
 _HEAD_HEIGHT, _PORT_HEIGHT, _ROW_HEIGHT, _ROWS_PADDING = 30, 24, 17, 8
 _TELLING_ATTRIBUTES = ("perm", "axis", "axes", "to", "strides", "dilations", "group", "mode", "equation")
 _PLAIN_SETTING = re.compile(r"(strides|dilations|group) \[?1(, 1)*\]?")
@@ -39,17 +40,17 @@ class Face(NamedTuple):
     rows: Rows = ()
 
 
-def face_of(box: Box) -> Face:
-    if isinstance(box, Port):
-        return _port_face(box)
-    if box.kind == "node":
-        return _node_face(box)
-    if box.children or box.kind in ("graph", "function"):
-        return Face(f"group {box.kind}", box.title, box.caption or _node_count(box), _totals(box))
-    return Face(f"end {box.kind}", box.title, box.caption or ("weight" if box.kind == "weight" else ""))
+def face_of(item: Item, example_sizes: Mapping[str, int]) -> Face:
+    totals = _totals(item, example_sizes) if item.children or item.callee else ()
+    measures = tuple((name, phrases.measured(name, value)) for name, value in item.measures)
+    if item.kind == "node":
+        return _node_face(item, totals + measures)
+    if item.children or item.kind in ("graph", "function"):
+        return Face(f"group {item.kind}", item.title, item.caption or _node_count(item), totals + measures)
+    return Face(f"end {item.kind}", item.title, item.caption or ("weight" if item.kind == "weight" else ""))
 
 
-def _port_face(port: Port) -> Face:
+def port_face(port: Port) -> Face:
     name, others = port.signals[0].name, len(port.signals) - 1
     if len(name) > _LONGEST_PORT_NAME:
         tail = name[-_LONGEST_PORT_NAME:]
@@ -57,7 +58,7 @@ def _port_face(port: Port) -> Face:
     return Face("port stub" if port.is_stub else "port", name, f"+{others:,}" if others else "")
 
 
-def _node_face(item: Item) -> Face:
+def _node_face(item: Item, figures: Rows) -> Face:
     rows = [
         (label, signal.literal or signal.type) for label, signal in item.inputs if is_row_of(item, signal)
     ]
@@ -70,9 +71,8 @@ def _node_face(item: Item) -> Face:
     caption = item.caption or item.name.rpartition("/")[2]
     if caption.rstrip("0123456789_").removeprefix("node_").lower() == item.title.lower():
         caption = ""
-    if item.children or item.callee:
-        return Face("group control", item.title, caption, (*rows, *_totals(item)))
-    return Face(f"node {_family_of(item.title)}", item.title, caption, tuple(rows))
+    style = "group control" if item.children or item.callee else f"node {_family_of(item.title)}"
+    return Face(style, item.title, caption, (*rows, *figures))
 
 
 @lru_cache(maxsize=1024)
@@ -84,10 +84,10 @@ def _node_count(item: Item) -> str:
     return counted(item.nodes, "node") if item.nodes else ""
 
 
-def _totals(item: Item) -> Rows:
+def _totals(item: Item, example_sizes: Mapping[str, int]) -> Rows:
     rows = [("parameters", phrases.rounded(item.parameters))] if item.parameters else []
     if item.macs != 0:
-        rows.append(("MACs", phrases.cost(item.macs, is_undercounted=item.is_undercounted, brief=True)))
+        rows.append(("MACs", phrases.cost(item, example_sizes)))
     return tuple(rows)
 
 
@@ -100,7 +100,7 @@ def outlet_label(signals: list[Signal]) -> str:
 
 
 def size_of(face: Face) -> tuple[int, int]:
-    """The width is an estimate, since fonts differ. The page cuts short what does not fit."""
+    """The width is an estimate, for a wide font. The page cuts short what does not fit."""
     caption = _text_width(face.caption, _SMALL_SIZE) + 10 if face.caption else 0
     if face.style.startswith("port"):
         return _snapped(_text_width(face.title, _SMALL_SIZE) + caption + 26), _PORT_HEIGHT
@@ -128,7 +128,7 @@ def _text_width(text: str, size: float) -> float:
 @lru_cache(maxsize=4096)
 def _letter_width(letter: str) -> float:
     if letter in "iljtfrI.,:;·/[]() ":
-        return 0.33
+        return 0.37
     if letter in "mwMW…" or ord(letter) >= 0x2E80:
         return 1.0
-    return 0.72 if letter.isupper() else 0.58
+    return 0.72 if letter.isupper() else 0.62

@@ -2,8 +2,9 @@
 
 from itertools import accumulate, groupby, pairwise
 
+from onnxkit._graph import lineage, module_name
 from onnxkit._shapes import total
-from onnxkit._viewer.scene import Item, Scene
+from onnxkit._viewer.scene import Item, Measure, Scene, reachable
 
 _MOST_ENDS = 12
 _FEWEST_SET_ASIDE = 3
@@ -16,39 +17,25 @@ _SHORTEST_RUN = 6
 
 
 def fold(scene: Scene) -> None:
-    flat = _reachable(scene.root)
+    flat = reachable(scene.root)
     _drop_strangers(flat)
-    for item in flat:
-        item.is_inlined = _is_drawn_in_readers(item)
-    for holder in [item for item in flat if item.children]:
-        _fold_body(holder)
-    scene.items = _reachable(scene.root)
-    for item in scene.items:
-        for child in item.children:
-            child.parent = item
-    inlined = [item for item in flat if item.is_inlined]
+    inlined = list(filter(_is_drawn_in_readers, flat))
     for item in inlined:
+        item.is_inlined = True
         readers = item.outputs[0][1].readers
         item.parent = readers[0]
-        item.parent.nodes += item.nodes
         for reader in readers:
             reader.marks |= item.marks
             if item.mark == "changed":
                 reader.mark = reader.mark or "changed"
+    for holder in [item for item in flat if item.children]:
+        _fold_body(holder)
+    scene.items = reachable(scene.root)
+    for item in scene.items:
+        for child in item.children:
+            child.parent = item
     _add_up(scene.items)
     scene.items += inlined
-
-
-def _reachable(root: Item) -> list[Item]:
-    """The tree, and then the body of each function that it calls."""
-    items = list(root.walk())
-    seen = {item for item in items if item.kind == "function"}
-    for item in items:  # The list grows on the way.
-        if item.callee and item.callee not in seen:
-            seen.add(item.callee)
-            item.callee.parent = item
-            items += item.callee.walk()
-    return items
 
 
 def _drop_strangers(items: list[Item]) -> None:
@@ -57,26 +44,44 @@ def _drop_strangers(items: list[Item]) -> None:
     for item in items:
         if not all(signal.producer in present for _, signal in item.inputs):
             item.inputs = [slot for slot in item.inputs if slot[1].producer in present]
+        if item.captures:
+            item.captures = tuple(s for s in dict.fromkeys(item.captures) if s.producer in present)
         for _, signal in item.outputs:
             signal.readers = [reader for reader in dict.fromkeys(signal.readers) if reader in present]
 
 
 def _is_drawn_in_readers(item: Item) -> bool:
-    if len(item.outputs) != 1 or item.outputs[0][1].stored is None or item.inputs or item.children:
+    if len(item.outputs) != 1 or not item.outputs[0][1].is_constant or item.inputs or item.children:
         return False
-    readers = item.outputs[0][1].readers
-    return bool(readers) and all(reader.kind == "node" for reader in readers)
+    return bool(item.outputs[0][1].readers) and _only_nodes_read(item)
+
+
+def _only_nodes_read(item: Item) -> bool:
+    return all(reader.kind == "node" for _, signal in item.outputs for reader in signal.readers)
 
 
 def _fold_body(holder: Item) -> None:
+    constants = [item for item in holder.children if item.is_inlined and item.nodes]
     drawn = [item for item in holder.children if not item.is_inlined]
     inner = _in_order([item for item in drawn if item.kind not in _ENDS])
     folder = _Folder(inner)
-    inputs, outputs = (folder.ends([item for item in drawn if item.kind == kind]) for kind in _ENDS)
+    inputs, outputs = ([item for item in drawn if item.kind == kind] for kind in _ENDS)
+    for end in *inputs, *outputs:
+        end.position = 0
     middle = folder.nest(inner, 0)
     if len(middle) == 1 and middle[0].kind == "module":  # A scope around everything tells nothing.
+        del folder.modules[middle[0].name]
         middle = middle[0].children
-    holder.children = [*inputs, *middle, *outputs]
+    holder.children = [*folder.inputs(inputs), *middle, *folder.ends(outputs)]
+
+    # A Constant node has no box, and still counts in its own module, which need not be its reader's.
+    own = set(inner)
+    for item in constants:
+        if item.parent in own and (item.parent.mark == "added" or item.parent.module == item.module):
+            item.parent.nodes += item.mark != "added" or item.parent.mark == "added"
+        elif item.mark != "added":
+            around = (folder.modules.get(module_name(path)) for path in reversed(lineage(item.module)))
+            next(filter(None, around), holder).nodes += 1
 
 
 def _in_order(items: list[Item]) -> list[Item]:
@@ -99,13 +104,21 @@ class _Folder:
     def __init__(self, items: list[Item]) -> None:
         self._arithmetic = _shape_arithmetic(items)
         self._split = _Splitter(items).split
+        self.modules: dict[str, Item] = {}
+        """Those that have a box, by name."""
+
+    def inputs(self, items: list[Item]) -> list[Item]:
+        """Some exporters make every weight an input. So many stand aside, and are rows in their readers."""
+        defaults = dict.fromkeys(item for item in items if item.outputs[0][1].held and _only_nodes_read(item))
+        if len(defaults) <= _MOST_ENDS:
+            return self.ends(items)
+        aside = Item("aside", "inputs with defaults", children=self._split(list(defaults)))
+        return [*self.ends([item for item in items if item not in defaults]), aside]
 
     def ends(self, items: list[Item]) -> list[Item]:
         """The inputs or the outputs, in a box of their own when they are many."""
         if len(items) <= _MOST_ENDS:
             return items
-        for item in items:
-            item.position = 0
         return [Item("part", f"{items[0].kind}s", children=self._split(items))]
 
     def nest(self, items: list[Item], depth: int) -> list[Item]:
@@ -125,7 +138,7 @@ class _Folder:
         boxes += (self._module(members, depth) for members in scopes.values())
         boxes = self._split(sorted(boxes, key=lambda item: item.position))
         if aside:
-            boxes.append(Item("arithmetic", "shape arithmetic", children=self._split(aside)))
+            boxes.append(Item("aside", "shape arithmetic", children=self._split(aside)))
         return boxes
 
     def _module(self, members: list[Item], depth: int) -> Item:
@@ -137,8 +150,9 @@ class _Folder:
         if len(children) == 1 and children[0].kind == "module":
             children[0].title = f"{title}/{children[0].title}"
             return children[0]
-        name = "/" + "/".join(first.module[: depth + 1])
-        return Item("module", title, name, position=first.position, children=children)
+        name = module_name(first.module[: depth + 1])
+        self.modules[name] = Item("module", title, name, position=first.position, children=children)
+        return self.modules[name]
 
 
 def _shape_arithmetic(items: list[Item]) -> set[Item]:
@@ -153,7 +167,7 @@ def _shape_arithmetic(items: list[Item]) -> set[Item]:
             all(signal.is_static for signal in signals)
             and all(source.is_inlined or source in found for source in sources)
         )
-        if is_known and all(reader.kind == "node" for signal in signals for reader in signal.readers):
+        if is_known and _only_nodes_read(item):
             found.add(item)
     return found
 
@@ -166,14 +180,26 @@ def _add_up(items: list[Item]) -> None:
         if not item.children:
             continue
         item.marks = item.marks.union(*(child.marks for child in item.children))
-        own = [child for child in item.children if child.mark != "added"]
+        if item.kind != "node" and item.parent and len(marks := {child.mark for child in item.children}) == 1:
+            item.mark = item.mark or next(iter(marks - {"changed"}), None)
+        # The figures are those of the first model, and of what its main graph runs.
+        own = [child for child in item.children if child.mark != "added" or item.mark == "added"]
+        own = [child for child in own if child.kind != "function"]
         item.nodes += sum(child.nodes for child in own)
         if item.kind != "node":
             item.parameters = sum(child.parameters for child in own)
             item.macs = total(child.macs for child in own if child.macs != 0)
             item.is_undercounted = any(child.is_undercounted for child in own)
-            if len({child.mark for child in item.children}) == 1 and item.children[0].mark != "changed":
-                item.mark = item.children[0].mark
+            item.measures = _measures_of(own)
+
+
+def _measures_of(parts: list[Item]) -> tuple[tuple[Measure, float], ...]:
+    """Times add up, and of errors the largest counts."""
+    found: dict[Measure, list[float]] = {}
+    for part in parts:
+        for measure, value in part.measures:
+            found.setdefault(measure, []).append(value)
+    return tuple((measure, (sum if measure == "time" else max)(values)) for measure, values in found.items())
 
 
 class _Splitter:

@@ -1,6 +1,5 @@
 """The messages' fields as plain data, and the map of which message contains which."""
 
-import importlib.resources
 import inspect
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from onnxkit._proto import (
     OperatorSetProto,
     SequenceProto,
 )
+from onnxkit._viewer.page import assets, fill_in
 from onnxkit._wire import Field
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import MissingDependencyError, SchemaError
@@ -232,5 +232,5 @@ def _svg(roots: Sequence[type[Message]]) -> str:
 
 def _page(roots: Sequence[type[Message]]) -> str:
     svg = _svg(roots)
-    template = importlib.resources.files(__package__).joinpath("message_map.html").read_text("utf-8")
-    return template.replace("<!-- picture -->", svg[svg.index("<svg") :])
+    script = assets("gestures.js", "message_map.js")
+    return fill_in("message_map.html", picture=svg[svg.index("<svg") :], script=script)

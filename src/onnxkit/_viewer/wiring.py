@@ -21,7 +21,8 @@ class Port:
 
     side: Literal["from", "to"]
     signals: list[Signal]
-    far_end: Item
+    far_ends: list[Item]
+    """The producers of the values, or all their readers that it stands for."""
     is_stub: bool = False
 
 
@@ -42,8 +43,8 @@ class _Crossing(NamedTuple):
     signal: Signal
 
 
-Crossings: TypeAlias = dict[_Crossing, Item]
-"""Each with the first reader that it leads to."""
+Crossings: TypeAlias = dict[_Crossing, list[Item]]
+"""Each with the readers that it leads to."""
 
 
 def find_crossings(scene: Scene) -> dict[Item, Crossings]:
@@ -54,7 +55,7 @@ def find_crossings(scene: Scene) -> dict[Item, Crossings]:
     for item in scene.items:
         if item.parent and not item.is_inlined:
             lineages[item] = (item,) if item.kind == "function" else (*lineages[item.parent], item)
-            if item.kind == "arithmetic" or item.parent in asides:
+            if item.kind == "aside" or item.parent in asides:
                 asides[item] = asides.get(item.parent, len(lineages[item]) - 1)
     for item, above in lineages.items():
         for _, signal in item.outputs:
@@ -62,16 +63,17 @@ def find_crossings(scene: Scene) -> dict[Item, Crossings]:
                 below = lineages[reader]
                 shared = _shared_length(above, below)
                 if asides.get(item, 0) >= shared or asides.get(reader, 0) >= shared:
-                    # Shape arithmetic has ports, and no wires outside its box.
+                    # What stands aside has ports, and no wires outside its box.
                     leaving = above[asides.get(item, len(above)) :]
                     entering = below[asides.get(reader, len(below)) :]
                 else:
                     leaving, entering = above[shared:], below[shared:]
-                    found[above[shared - 1]].setdefault(_Crossing(leaving[0], entering[0], signal), reader)
+                    crossing = _Crossing(leaving[0], entering[0], signal)
+                    found[above[shared - 1]].setdefault(crossing, []).append(reader)
                 for outer, inner in pairwise(leaving):
-                    found[outer].setdefault(_Crossing(inner, None, signal), reader)
+                    found[outer].setdefault(_Crossing(inner, None, signal), []).append(reader)
                 for outer, inner in pairwise(entering):
-                    found[outer].setdefault(_Crossing(None, inner, signal), reader)
+                    found[outer].setdefault(_Crossing(None, inner, signal), []).append(reader)
     return found
 
 
@@ -79,7 +81,7 @@ def _aside(item: Item) -> Item | None:
     parent = item.parent
     while parent and parent.kind == "part":
         parent = parent.parent
-    return parent if parent and parent.kind == "arithmetic" else None
+    return parent if parent and parent.kind == "aside" else None
 
 
 def is_row_of(reader: Item, signal: Signal) -> bool:
@@ -97,14 +99,14 @@ def _shared_length(a: tuple[Item, ...], b: tuple[Item, ...]) -> int:
 
 def wire_up(holder: Item, crossings: Crossings) -> tuple[list[Box], list[Wire]]:
     """The boxes and wires of an open item. The wires form no cycle."""
-    entries = _ports("from", {key: reader for key, reader in crossings.items() if key.source is None})
-    exits = _ports("to", {key: reader for key, reader in crossings.items() if key.target is None})
+    entries = _ports("from", {key: far for key, far in crossings.items() if key.source is None})
+    exits = _ports("to", {key: far for key, far in crossings.items() if key.target is None})
     joined: dict[tuple[Box, Box], Wire] = {}
-    readers: dict[tuple[Box, Box], Item] = {}
-    for crossing, reader in crossings.items():
+    readers: dict[tuple[Box, Box], list[Item]] = {}
+    for crossing, far in crossings.items():
         ends = crossing.source or entries[crossing], crossing.target or exits[crossing]
         joined.setdefault(ends, Wire(*ends, [])).signals.append(crossing.signal)
-        readers.setdefault(ends, reader)
+        readers.setdefault(ends, []).extend(far)
     boxes: list[Box] = [*dict.fromkeys(entries.values()), *holder.children, *dict.fromkeys(exits.values())]
 
     wires, cut = _set_apart_long_wires(boxes, list(joined.values()))
@@ -113,12 +115,13 @@ def wire_up(holder: Item, crossings: Crossings) -> tuple[list[Box], list[Wire]]:
     for source, target, signals in cut:
         arrivals.setdefault(target, []).extend(signals)
         if isinstance(source, Item):
-            stub = departures.setdefault(source, Port("to", [], readers[source, target], is_stub=True))
+            stub = departures.setdefault(source, Port("to", [], [], is_stub=True))
+            stub.far_ends += readers[source, target]
             stub.signals += signals
         else:
             source.is_stub = True
     for target, signals in arrivals.items():
-        stub = Port("from", _distinct(signals), signals[0].producer, is_stub=True)
+        stub = Port("from", _distinct(signals), [signal.producer for signal in signals], is_stub=True)
         wires.append(Wire(stub, target, stub.signals))
     for source, stub in departures.items():
         stub.signals = _distinct(stub.signals)
@@ -136,10 +139,10 @@ def _ports(side: Literal["from", "to"], crossings: Crossings) -> dict[_Crossing,
     is_crowded = len({crossing.signal for crossing in crossings}) > _MOST_PORTS
     ports: dict[object, Port] = {}
     chosen = {}
-    for crossing, reader in crossings.items():
+    for crossing, readers in crossings.items():
         key = (crossing.source or crossing.target) if is_crowded else crossing.signal
-        far_end = crossing.signal.producer if side == "from" else reader
-        port = chosen[crossing] = ports.setdefault(key, Port(side, [], far_end))
+        port = chosen[crossing] = ports.setdefault(key, Port(side, [], []))
+        port.far_ends += [crossing.signal.producer] if side == "from" else readers
         if is_crowded or not port.signals:
             port.signals.append(crossing.signal)
     return chosen

@@ -83,7 +83,7 @@ def cost(
 
 
 def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost:
-    run = _Run(opened, dims)
+    run = SizedRun(opened, dims)
     uncounted = run.sized_macs.all_uncounted()
     meter = MemoryMeter(run.dims)
     peak = meter.peak(run.sized) if run.inputs_have_sizes() else None
@@ -104,7 +104,7 @@ def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost
     )
 
 
-class _Run:
+class SizedRun:
     """The analyses of one model: with its symbols, and with the sizes that were given."""
 
     def __init__(self, opened: Opened, dims: Mapping[str, int]) -> None:
@@ -182,7 +182,7 @@ def _formula(macs: Dim, uncounted: int, reported: int) -> str | None:
     return compact_text(macs)
 
 
-def _modules(run: _Run) -> tuple[ModuleCost, ...]:
+def _modules(run: SizedRun) -> tuple[ModuleCost, ...]:
     graph = run.sized
     module_of = node_modules(graph)
     counts = Counter(module_of)

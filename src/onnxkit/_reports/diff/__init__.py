@@ -4,5 +4,5 @@
 `report` then tests every pair, so a bad guess can lengthen the report but never hide a difference.
 """
 
-from onnxkit._reports.diff.report import diff, diff_and_matchings, match_values
+from onnxkit._reports.diff.report import Comparison, Site, compare, diff, match_values
 from onnxkit._reports.diff.results import Change, Diff, NodeChange, TensorChange

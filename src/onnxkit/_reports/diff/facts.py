@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from onnxkit._graph import FunctionKey, all_bodies, local_functions, opset_versions
+from onnxkit._graph import (
+    FunctionKey,
+    Place,
+    all_bodies,
+    function_key,
+    local_functions,
+    opset_versions,
+    top_scopes,
+)
 from onnxkit._proto import (
     FunctionProto,
     GraphProto,
@@ -43,11 +51,24 @@ def function_name(key: FunctionKey) -> str:
 
 
 def interface(model: ModelProto) -> Facts:
+    return ((subject, text) for subject, text, _ in _interface(model))
+
+
+def interface_places(model: ModelProto) -> dict[str, Place]:
+    """Where each subject of `interface` is."""
+    return {subject: place for subject, _, place in _interface(model)}
+
+
+def _interface(model: ModelProto) -> Iterator[tuple[str, str, Place]]:
+    main, *others = top_scopes(model)
     for role, ports in (("input", model.graph.input), ("output", model.graph.output)):
-        yield from ((f"{role} {quoted(port.name)}", _type_text(port.type)) for port in ports)
+        for index, port in enumerate(ports):
+            yield f"{role} {quoted(port.name)}", _type_text(port.type), main.place(role, index)
+    places = {function_key(scope.function): scope.place() for scope in others if scope.function}
     for key, function in local_functions(model).items():
         attributes = ", ".join(sorted(map(printable, function.attribute)))
-        yield function_name(key), f"<{attributes}> {len(function.input)} in, {len(function.output)} out"
+        text = f"<{attributes}> {len(function.input)} in, {len(function.output)} out"
+        yield function_name(key), text, places[key]
 
 
 def port_order(model: ModelProto, other: ModelProto) -> Facts:

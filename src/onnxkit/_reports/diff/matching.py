@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import islice, starmap
 
 from onnxkit._graph import (
+    Place,
     Scope,
     Stored,
     canonical_domain,
@@ -60,6 +61,18 @@ class Side(Scope):
         """The nodes that have no partner yet, in order."""
         weights = {node.index for node in self.nodes("Constant") if node.output() in self.constants}
         return dict.fromkeys(index for index in range(len(self.operators)) if index not in weights)
+
+    def place_of(self, constant: str) -> Place:
+        return self._constant_places[constant]
+
+    @cached_property
+    def _constant_places(self) -> dict[str, Place]:
+        places = {
+            values_of(tensor).name: self.place(field, index)
+            for field in ("initializer", "sparse_initializer")
+            for index, tensor in enumerate(getattr(self.body, field, ()))
+        }
+        return places | {node.output(): node.place for node in self.nodes("Constant")}
 
     def unmatched_producer(self, name: str) -> int | None:
         index = self.flow.producer.get(name)

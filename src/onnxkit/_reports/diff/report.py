@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from onnxkit._graph import (
     FunctionKey,
     Node,
+    Place,
     attribute_graphs,
     bind_attributes,
     function_key,
@@ -31,6 +32,15 @@ from onnxkit._wording import printable, quoted
 from onnxkit.errors import TensorError
 
 _NOTES = ("doc_string", "metadata_props", "device_configurations")
+_What = TypeVar("_What", covariant=True)
+
+
+class Site(NamedTuple, Generic[_What]):
+    """A difference, with its place in each model that has one for it."""
+
+    what: _What
+    before: Place | None = None
+    after: Place | None = None
 
 
 def diff(a: Source, b: Source) -> Diff:
@@ -39,11 +49,25 @@ def diff(a: Source, b: Source) -> Diff:
     How weights are stored, the order of nodes, `value_info`, and the names of nodes and of inner
     values make no difference. Weights are read a piece at a time.
     """
-    return diff_and_matchings(a, b)[0]
+    found = compare(a, b)
+    differences = (
+        _plain(found.interface),
+        _plain(found.version_changes),
+        _plain(found.metadata),
+        _plain(found.nodes),
+        _plain(found.tensors),
+        _plain(found.added_tensors),
+        _plain(found.removed_tensors),
+    )
+    return Diff(not any(differences), *differences, found.renamed_values, found.renamed_nodes)
 
 
-def diff_and_matchings(a: Source, b: Source) -> tuple[Diff, list[Matching]]:
-    """Also gives the partners of the nodes and values of each pair of bodies, the main graphs first."""
+def _plain(sites: list[Site[_What]]) -> tuple[_What, ...]:
+    return tuple(site.what for site in sites)
+
+
+def compare(a: Source, b: Source) -> "Comparison":
+    """What `diff` finds, with places as data and with the partners of nodes and values."""
     versions = _open(a), _open(b)
     old, new = (version.opened.model for version in versions)
     found = Comparison(versions)
@@ -58,17 +82,11 @@ def diff_and_matchings(a: Source, b: Source) -> tuple[Diff, list[Matching]]:
 
     interface = facts.changes(facts.interface(old), facts.interface(new))
     interface += facts.changes(facts.port_order(old, new), facts.port_order(new, old))
-    differences = (
-        (*interface, *found.interface),
-        tuple(facts.changes(facts.versions(old), facts.versions(new))),
-        (*facts.changes(facts.metadata(old), facts.metadata(new)), *found.metadata),
-        tuple(found.nodes),
-        tuple(found.tensors),
-        tuple(found.added_tensors),
-        tuple(found.removed_tensors),
-    )
-    result = Diff(not any(differences), *differences, found.renamed_values, found.renamed_nodes)
-    return result, found.matchings
+    places = [facts.interface_places(model) if interface else {} for model in (old, new)]
+    found.interface[:0] = (Site(c, places[0].get(c.subject), places[1].get(c.subject)) for c in interface)
+    found.version_changes += map(Site, facts.changes(facts.versions(old), facts.versions(new)))
+    found.metadata[:0] = map(Site, facts.changes(facts.metadata(old), facts.metadata(new)))
+    return found
 
 
 def match_values(a: ModelProto, b: ModelProto) -> dict[str, str]:
@@ -102,15 +120,17 @@ class Comparison:
     """Collects the differences of pairs of bodies."""
 
     versions: tuple[Version, Version]
-    interface: list[Change] = field(default_factory=list)
-    metadata: list[Change] = field(default_factory=list)
-    nodes: list[NodeChange] = field(default_factory=list)
-    tensors: list[TensorChange] = field(default_factory=list)
-    added_tensors: list[str] = field(default_factory=list)
-    removed_tensors: list[str] = field(default_factory=list)
+    interface: list[Site[Change]] = field(default_factory=list)
+    version_changes: list[Site[Change]] = field(default_factory=list)
+    metadata: list[Site[Change]] = field(default_factory=list)
+    nodes: list[Site[NodeChange]] = field(default_factory=list)
+    tensors: list[Site[TensorChange]] = field(default_factory=list)
+    added_tensors: list[Site[str]] = field(default_factory=list)
+    removed_tensors: list[Site[str]] = field(default_factory=list)
     renamed_values: int = 0
     renamed_nodes: int = 0
     matchings: list[Matching] = field(default_factory=list)
+    """Of each pair of bodies, the main graphs first."""
 
     def add(self, a: Side, b: Side, outer: Matching | None = None) -> Matching:
         matching = Matching(a, b, outer)
@@ -120,9 +140,9 @@ class Comparison:
         self._compare_nodes(matching)
         for old, new in matching.outputs:
             if not _is_same_source(matching, old, new):
-                self.interface.append(
-                    Change(f"source of output {quoted(old)}", _source(a, old), _source(b, new))
-                )
+                change = Change(f"source of output {quoted(old)}", _source(a, old), _source(b, new))
+                places = a.place("output", a.outputs[old]), b.place("output", b.outputs[new])
+                self.interface.append(Site(change, *places))
         self.renamed_values += sum(old != new for old, new in matching.values.items())
         return matching
 
@@ -130,7 +150,7 @@ class Comparison:
         """Compare two graphs that can see the values of `outer`."""
         before, after = (f"{len(side.body.input)} in, {len(side.body.output)} out" for side in (a, b))
         if before != after:
-            self.interface.append(Change(a.path, before, after))
+            self.interface.append(Site(Change(a.path, before, after), a.place(), b.place()))
         self.add(a, b, outer)
 
     def add_functions(self, name: str, a: Side, b: Side) -> None:
@@ -139,7 +159,8 @@ class Comparison:
             bind_attributes(side.function.attribute_proto if side.function else (), None) for side in (a, b)
         )
         for attribute, before, after in changed_attributes(old, new, {}, {}):
-            self.interface.append(Change(f"{name}: default of {quoted(attribute)}", before, after))
+            change = Change(f"{name}: default of {quoted(attribute)}", before, after)
+            self.interface.append(Site(change, a.place(), b.place()))
         for attribute in (attribute for attribute in old if attribute in new):
             for first, second in zip(
                 attribute_graphs(old[attribute]), attribute_graphs(new[attribute]), strict=False
@@ -152,14 +173,15 @@ class Comparison:
         for old, first in a.constants.items():
             new = matching.values.get(old) if old else ""
             if new is None or new not in added:
-                self.removed_tensors.append(old)
+                self.removed_tensors.append(Site(old, a.place_of(old)))
                 continue
             if change := compare_weights(matching, self.versions, old, new):
-                self.tensors.append(change)
+                self.tensors.append(Site(change, a.place_of(old), b.place_of(new)))
             before, after = (_tensor_notes(values_of(tensor)) for tensor in (first, added.pop(new)))
             if before != after:
-                self.metadata.append(Change(f"notes on {quoted(old)}", before or None, after or None))
-        self.added_tensors += added
+                notes = Change(f"notes on {quoted(old)}", before or None, after or None)
+                self.metadata.append(Site(notes, a.place_of(old), b.place_of(new)))
+        self.added_tensors += (Site(name, None, b.place_of(name)) for name in added)
 
     def _compare_nodes(self, matching: Matching) -> None:
         a, b = matching.a, matching.b
@@ -198,7 +220,8 @@ class Comparison:
             ]
         if details:
             paths = str(old.place), str(new.place)
-            self.nodes.append(NodeChange("changed", old.label, old.op_type, *paths, tuple(details)))
+            change = NodeChange("changed", old.label, old.op_type, *paths, tuple(details))
+            self.nodes.append(Site(change, old.place, new.place))
         for name, graph in a.children.get(i, {}).items():
             if other := b.children.get(j, {}).get(name):
                 self.add_graphs(matching, graph, other)
@@ -235,9 +258,11 @@ def _has_no_partner(matching: Matching, name: str) -> bool:
     return matching.outer is not None and _has_no_partner(matching.outer, name)
 
 
-def _lone_node(kind: Literal["added", "removed"], side: Side, index: int) -> NodeChange:
-    node, path = side.node(index), str(side.place("node", index))
-    return NodeChange(kind, node.label, node.op_type, *((path, None) if kind == "removed" else (None, path)))
+def _lone_node(kind: Literal["added", "removed"], side: Side, index: int) -> Site[NodeChange]:
+    node = side.node(index)
+    if kind == "removed":
+        return Site(NodeChange(kind, node.label, node.op_type, str(node.place), None), node.place)
+    return Site(NodeChange(kind, node.label, node.op_type, None, str(node.place)), None, node.place)
 
 
 def _defaults(node: Node) -> Mapping[str, Any]:

@@ -2,6 +2,7 @@
 // Zooming and panning, and the small map that shows where the window is.
 
 const MARGIN = 32;
+const CLEARANCE = 8;
 const LEGIBLE_SCALE = 0.8;
 const LARGEST_FIT = 1.15;
 const MAP_SIZE = { width: 120, height: 220 };
@@ -11,21 +12,28 @@ class Camera {
   pose = { x: 0, y: 0, scale: 1 };
   width = 1;
   height = 1;
-  /** Whether the pointer has moved the drawing since it was last pressed. */
-  hasDragged = false;
+  /** The selected box. @type {Rect | undefined} */
+  subject;
   stage = byId("stage");
   map = byId("minimap");
   window = shape("rect", { class: "window" });
+  gestures = new Gestures(this.stage, this);
 
   constructor() {
-    this.stage.addEventListener("wheel", (event) => this.turnWheel(event), { passive: false });
-    this.stage.addEventListener("pointerdown", (event) => this.startDrag(event));
-    new ResizeObserver(() => this.moveTo(this.pose)).observe(this.stage);
+    this.map.addEventListener("pointerdown", (event) => {
+      event.stopPropagation();
+      this.map.setPointerCapture(event.pointerId);
+      this.followOnMap(event);
+    });
+    this.map.addEventListener("pointermove", (event) => {
+      if (this.map.hasPointerCapture(event.pointerId)) this.followOnMap(event);
+    });
+    new ResizeObserver(() => this.keepInSight(this.subject)).observe(this.stage);
   }
 
   /** Take on a new drawing. @param {Layout} layout */
   frame({ size: [width, height], boxes }) {
-    Object.assign(this, { width, height });
+    Object.assign(this, { width, height, subject: undefined });
     const scale = Math.min(MAP_SIZE.width / width, MAP_SIZE.height / height);
     this.map.style.width = `${Math.max(width * scale, 24)}px`;
     this.map.style.height = `${Math.max(height * scale, 24)}px`;
@@ -58,8 +66,18 @@ class Camera {
     this.moveTo({ ...this.pose, x: this.pose.x + dx, y: this.pose.y + dy });
   }
 
-  /** Zoom about a point of the stage. @param {number} factor */
-  zoom(factor, atX = this.stage.clientWidth / 2, atY = this.stage.clientHeight / 2) {
+  /** Zoom about the selection, or else the middle. @param {number} factor */
+  zoomBy(factor) {
+    const { clientWidth, clientHeight } = this.stage;
+    const [left, top, width, height] = this.subject
+      ? this.onStage(this.subject)
+      : [0, 0, clientWidth, clientHeight];
+    this.zoom(factor, left + width / 2, top + height / 2);
+    this.keepInSight(this.subject);
+  }
+
+  /** Zoom about a point of the stage. @param {number} factor @param {number} atX @param {number} atY */
+  zoom(factor, atX, atY) {
     const { x, y, scale: before } = this.pose;
     const scale = Math.min(Math.max(before * factor, Math.min(this.fittingScale(), 0.2)), 4);
     this.moveTo({ x: atX - ((atX - x) * scale) / before, y: atY - ((atY - y) * scale) / before, scale });
@@ -82,6 +100,7 @@ class Camera {
 
   fit() {
     this.centreOn(this.width / 2, this.height / 2, this.fittingScale());
+    this.keepInSight(this.subject);
   }
 
   /** Show all if it can be read, and else the beginning, around `x`. @param {number} x */
@@ -94,53 +113,48 @@ class Camera {
     this.centreOn(centre, (this.stage.clientHeight / 2 - MARGIN) / scale, scale);
   }
 
-  /** Bring a box into sight, if it is out of sight or too small to read. @param {Rect} rect */
-  reveal([left, top, width, height]) {
+  /** @param {Rect} rect @returns {Rect} */
+  onStage([left, top, width, height]) {
     const { x, y, scale } = this.pose;
-    const fitsAcross = x + left * scale >= 0 && x + (left + width) * scale <= this.stage.clientWidth;
-    const fitsDown = y + top * scale >= 0 && y + (top + height) * scale <= this.stage.clientHeight;
-    if (scale < LEGIBLE_SCALE) this.centreOn(left + width / 2, top + height / 2, 1);
-    else if (!fitsAcross) this.centreOn(left + width / 2, top + height / 2);
-    else if (!fitsDown) this.centreOn((this.stage.clientWidth / 2 - x) / scale, top + height / 2);
+    return [x + left * scale, y + top * scale, width * scale, height * scale];
   }
 
-  /** @param {WheelEvent} event */
-  turnWheel(event) {
-    event.preventDefault();
-    const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-    if (event.shiftKey) return this.pan(0, -(event.deltaY || event.deltaX) * unit);
-    const { left, top } = this.stage.getBoundingClientRect();
-    // A pinch arrives as a wheel with the control key, in much smaller steps.
-    const speed = event.ctrlKey ? 0.01 : 0.0015;
-    this.zoom(Math.exp(-event.deltaY * unit * speed), event.clientX - left, event.clientY - top);
+  /** Bring a box into sight, and again when the window changes. @param {Rect | undefined} subject */
+  keepInSight(subject) {
+    this.subject = subject;
+    this.moveTo(this.pose);
+    if (!subject) return;
+    const { clientWidth, clientHeight } = this.stage;
+    const [left, top, width, height] = this.onStage(subject);
+    const shift = (/** @type {number} */ start, /** @type {number} */ size, /** @type {number} */ room) =>
+      start >= 0 && start + size <= room ? 0 : (room - size) / 2 - start;
+    this.pan(shift(left, width, clientWidth), shift(top, height, clientHeight));
+    for (const cover of [this.map, byId("tools")]) this.moveFromUnder(cover, subject);
   }
 
-  /** @param {PointerEvent} start */
-  startDrag(start) {
-    if (start.button !== 0) return;
-    const onMap = this.map.contains(/** @type {Node} */ (start.target));
-    const place = this.map.getBoundingClientRect();
-    const { x, y, scale } = this.pose;
-    this.hasDragged = false;
-    const drag = new AbortController();
+  /** What covers the drawing lies along the bottom, so the way out is up. @param {Element} cover @param {Rect} rect */
+  moveFromUnder(cover, rect) {
+    const [left, top, width, height] = this.onStage(rect);
+    const stage = this.stage.getBoundingClientRect();
+    const { x, y, width: coverWidth } = cover.getBoundingClientRect();
+    const [coverLeft, coverTop] = [x - stage.x - CLEARANCE, y - stage.y - CLEARANCE];
+    const [across, down] = [left + width - coverLeft, top + height - coverTop];
+    if (!coverWidth || across <= 0 || down <= 0 || left >= x - stage.x + coverWidth) return;
+    if (down <= top) this.pan(0, -down);
+    else this.pan(-Math.min(across, left), 0);
+  }
 
-    const follow = (/** @type {PointerEvent} */ event) => {
-      const [dx, dy] = [event.clientX - start.clientX, event.clientY - start.clientY];
-      if (!onMap && Math.hypot(dx, dy) < 4 && !this.hasDragged) return;
-      this.hasDragged = true;
-      // Capturing also keeps the end of a drag from being a click on a box.
-      this.stage.setPointerCapture(event.pointerId);
-      if (onMap) {
-        const across = (event.clientX - place.left) / place.width;
-        const down = (event.clientY - place.top) / place.height;
-        this.centreOn(across * this.width, down * this.height);
-      } else {
-        this.moveTo({ x: x + dx, y: y + dy, scale });
-      }
-    };
-    addEventListener("pointermove", follow, { signal: drag.signal });
-    for (const end of ["pointerup", "pointercancel"])
-      addEventListener(end, () => drag.abort(), { signal: drag.signal });
-    if (onMap) follow(start);
+  makeLegible() {
+    if (!this.subject || this.pose.scale >= LEGIBLE_SCALE) return;
+    const [left, top, width, height] = this.subject;
+    this.centreOn(left + width / 2, top + height / 2, 1);
+    this.keepInSight(this.subject);
+  }
+
+  /** @param {PointerEvent} event */
+  followOnMap({ clientX, clientY }) {
+    const { left, top, width, height } = this.map.getBoundingClientRect();
+    if (width)
+      this.centreOn(((clientX - left) / width) * this.width, ((clientY - top) / height) * this.height);
   }
 }

@@ -29,10 +29,29 @@ function button(classes, action, ...children) {
   return made;
 }
 
-/** Long names and formulas wrap best at their separators. @param {string} text */
+/** Text wraps at its separators. Only a long identifier also wraps at underscores and capitals. @param {string} text */
 function wrappable(text) {
-  const pieces = text.split(/(?<=[/·])/);
+  const pieces = text
+    .split(/(?<=[/·:])|(?<=\.)(?!\d)/)
+    .flatMap((piece) => (/\w{20}/.test(piece) ? piece.split(/(?<=_)|(?<=[a-z])(?=[A-Z][a-z])/) : piece));
   return element("span", "", ...pieces.flatMap((piece, at) => [at > 0 && element("wbr", ""), piece]));
+}
+
+/** @param {string} heading @param {Node[]} children */
+function section(heading, ...children) {
+  return element("section", "", element("h2", "", wrappable(heading)), ...children);
+}
+
+/** @param {string} mark */
+function badge(mark) {
+  const made = element("span", `badge ${mark}`);
+  made.title = mark;
+  return made;
+}
+
+/** `3 of 41`. @param {number} index @param {number} count */
+function placeIn(index, count) {
+  return `${(index + 1).toLocaleString("en")} of ${count.toLocaleString("en")}`;
 }
 
 /**

@@ -12,7 +12,8 @@ class Drawing {
     this.layout = view ? data.layouts[view.layout] : EMPTY_LAYOUT;
     /** The items among the boxes. The ports follow them. */
     this.ids = childrenOf[holder] ?? [];
-    this.boxes = [...this.ids.map(itemBox), ...(view?.ports ?? []).map(portBox)];
+    const ports = (view?.ports ?? []).map((port, at) => portBox(port, this.ids.length + at));
+    this.boxes = [...this.ids.map(itemBox), ...ports];
     this.boxes.forEach((box, index) => place(box, this.layout.boxes[index]));
     this.wires = (view?.wires ?? []).map((signals, index) =>
       wire(this.layout.wires[index].slice(2), signals),
@@ -43,7 +44,11 @@ class Drawing {
 
   /** Outline an item's box and its wires, or none. @param {number | undefined} id */
   highlight(id) {
-    const chosen = id === undefined ? -1 : this.ids.indexOf(id);
+    this.highlightBox(id === undefined ? -1 : this.ids.indexOf(id));
+  }
+
+  /** @param {number} chosen Among the boxes. */
+  highlightBox(chosen) {
     this.boxes.forEach((box, index) => box.classList.toggle("selected", index === chosen));
     this.wires.forEach((path, index) => {
       const isTouching = this.layout.wires[index].slice(0, 2).includes(chosen);
@@ -106,17 +111,10 @@ function itemBox(id) {
   return box;
 }
 
-/** @param {string} mark */
-function badge(mark) {
-  const made = element("span", `badge ${mark}`);
-  made.title = mark;
-  return made;
-}
-
-/** @param {[face: number, farEnd: number]} port */
-function portBox([face, farEnd]) {
-  const box = faceBox(data.faces[face], () => goTo(farEnd));
-  box.title = `Go to ${nameOf(farEnd)}`;
+/** @param {View["ports"][0]} port @param {number} index Among the boxes. */
+function portBox([face, ...farEnds], index) {
+  const box = faceBox(data.faces[face], () => followPort(index));
+  box.title = farEnds.length === 1 ? `Go to ${nameOf(farEnds[0])}` : `Leads to ${farEnds.length} places`;
   return box;
 }
 

@@ -8,18 +8,19 @@
  * @typedef {[style: string, title: string, caption: string, rows: Rows]} Face
  * @typedef {[x: number, y: number, width: number, height: number]} Rect
  * @typedef {{up: number, face: number, more: number, name?: string, in?: number[], out?: number[],
- *   callee?: number, inlined?: boolean, parameters?: number, mark?: string, marks?: string[]}} Item
+ *   captures?: number[], callee?: number, inlined?: boolean, mark?: string, marks?: string[],
+ *   figures?: Record<string, [value: number, text: string] | undefined>}} Item
  * @typedef {{rows: Rows, bars?: number[], range?: string[]}} Weight
  * @typedef {{name: string, suffix?: number, type: number, literal?: string, weight?: Weight, quantization?: Rows}} Signal
- * @typedef {{layout: number, ports: [face: number, farEnd: number][], labels: number[], wires: number[][]}} View
+ * @typedef {{layout: number, ports: [face: number, ...farEnds: number[]][], labels: number[], wires: number[][]}} View
  * @typedef {{size: [number, number], boxes: Rect[], labels: Rect[], wires: number[][]}} Layout
- * @typedef {{mark: string, title: string, text: string, item: number}} Note
+ * @typedef {{mark: string, title: string, text: string, items: number[]}} Note
  */
 
 /**
  * @type {{items: Item[], signals: Signal[], views: Record<number, View | undefined>, layouts: Layout[],
  *   texts: string[], faces: Face[], details: [inputs: string[], outputs: string[], sections: Sections][],
- *   findings: Note[], differences: Note[], other: string | null}}
+ *   findings: Note[], differences: Note[], other: string | null, example: string}}
  */
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const ROOT = 0;
@@ -63,6 +64,23 @@ function insideOf(id) {
 function boxOf(id) {
   const { up, inlined } = data.items[id];
   return inlined || data.items[up]?.callee === id ? (enteredBy.get(id) ?? up) : id;
+}
+
+/** An item, with all that it holds or calls. @param {number} id */
+function contentsOf(id) {
+  const found = new Set([id]);
+  for (const outer of found) {
+    const { callee } = data.items[outer];
+    for (const inner of childrenOf[outer] ?? (callee === undefined ? [] : [callee])) found.add(inner);
+  }
+  return found;
+}
+
+/** The weights and constants that are rows of a node. @param {number} id */
+function constantsOf(id) {
+  return (data.items[id].in ?? [])
+    .map((signal) => producers[signal])
+    .filter((from) => data.items[from].inlined);
 }
 
 /** The views that lead to one, from the whole model on. @param {number} view */

@@ -1,49 +1,89 @@
 // @ts-check
 // The side panel: all that is known of one item.
 
+/** A longer fact about a weight gets a line of its own. */
+const LONGEST_PAIRED = 20;
+
+/** Each panel that has been seen, as it was left: unfolded and scrolled. @type {Map<string, {content: Node, scroll: number}>} */
+const panels = new Map();
+/** @type {{content: Node, scroll: number} | undefined} */
+let openPanel;
+
 /** @param {number} id */
 function showDetails(id) {
-  const item = data.items[id];
-  const [inputLabels, outputLabels, sections] = data.details[item.more];
+  const key = `${id} in ${callOf(id)}`;
+  const panel = panels.get(key) ?? { content: detailsOf(id), scroll: 0 };
+  panels.set(key, panel);
+  showPanel(panel);
+}
+
+/** The places that a pill stands for. @param {string} title @param {number[]} farEnds */
+function showFarEnds(title, farEnds) {
+  const places = section(`${farEnds.length.toLocaleString("en")} places`, pagedList(farEnds, itemLink, 50));
+  showPanel({ content: element("div", "", element("h1", "", wrappable(title)), places), scroll: 0 });
+}
+
+/** @param {{content: Node, scroll: number}} panel */
+function showPanel(panel) {
+  const details = byId("details");
+  if (openPanel) openPanel.scroll = details.scrollTop;
+  openPanel = panel;
+  details.replaceChildren(panel.content);
+  details.scrollTop = panel.scroll;
+}
+
+/** @param {number} id */
+function detailsOf(id) {
+  const { more, name, in: inputs = [], out: outputs = [], captures = [] } = data.items[id];
+  const [inputLabels, outputLabels, sections] = data.details[more];
   const { style, title } = faceOf(id);
-  const inputs = item.in ?? [];
-  const outputs = item.out ?? [];
   const signals = [...new Set([...inputs, ...outputs])].map((signal) => data.signals[signal]);
-  const isHeld = (/** @type {Note} */ note) =>
-    id === ROOT ||
-    note.item === id ||
-    inputs.some((signal) => isConstant(signal) && producers[signal] === note.item);
   const tables = sections.map(([heading, rows]) => rows.length > 0 && section(heading, table(rows)));
-  const isNode = inputs.length + outputs.length > 0;
-  const leading = isNode ? Number(sections[0]?.[0] === "Attributes") : 2;
+  const isLeading = (/** @type {Sections[0]} */ [heading]) =>
+    ["Attributes", "Error", ...(signals.length ? [] : ["Cost", "Model", "Timed on"])].includes(heading);
 
   const parts = [
-    element("h1", style, element("span", "swatch"), title),
-    item.name !== undefined && item.name !== title && nameLine(item.name),
-    notesSection("Findings", data.findings.filter(isHeld)),
+    element("h1", style, element("span", "swatch"), wrappable(title)),
+    name !== undefined && name !== title && nameLine(name),
+    errorRanking(id),
+    shareRanking(id, "time"),
+    notesSection("Findings", notesWithin(id, data.findings)),
     id === ROOT && data.other !== null && !data.differences.length && section(`Same as ${data.other}`),
-    notesSection(`Changes in ${data.other}`, data.differences.filter(isHeld)),
-    ...tables.slice(0, leading),
+    notesSection(`Changes in ${data.other}`, notesWithin(id, data.differences)),
+    ...tables.filter((_, at) => isLeading(sections[at])),
     quantizationSection(signals),
+    callSection(id),
     slotsSection("Inputs", inputs, inputLabels, inputSlot),
+    slotsSection("Outer values that it reads", captures, [], inputSlot),
     slotsSection("Outputs", outputs, outputLabels, outputSlot),
     id === ROOT && endsSection("Inputs", "input"),
     id === ROOT && endsSection("Outputs", "output"),
-    contentsSection(id),
-    ...tables.slice(leading),
+    shareRanking(id, "MACs"),
+    shareRanking(id, "parameters"),
+    ...tables.filter((_, at) => !isLeading(sections[at])),
   ];
-  byId("panel").replaceChildren(element("div", "", ...parts));
-  byId("panel").scrollTop = 0;
+  return element("div", "", ...parts);
 }
 
-/** @param {number} signal */
-function isConstant(signal) {
-  return Boolean(data.items[producers[signal]].inlined);
+/** For an input or an output of a function, the call by which the function was entered. @param {number} id */
+function callOf(id) {
+  if (!["end input", "end output"].includes(faceOf(id).style)) return undefined;
+  let body = data.items[id].up;
+  while (faceOf(body).style === "group part") body = data.items[body].up;
+  return boxOf(body) === body ? undefined : boxOf(body);
 }
 
-/** @param {string} heading @param {Node[]} children */
-function section(heading, ...children) {
-  return element("section", "", element("h2", "", heading), ...children);
+/** What a parameter of a function stands for. The slots of a call have the parameters' names. @param {number} id */
+function callSection(id) {
+  const call = callOf(id);
+  if (call === undefined) return undefined;
+  const { more, in: inputs = [], out: outputs = [] } = data.items[call];
+  const [inputLabels, outputLabels] = data.details[more];
+  const isInput = faceOf(id).style === "end input";
+  const [signals, labels] = isInput ? [inputs, inputLabels] : [outputs, outputLabels];
+  const passed = signals.filter((_, at) => labels[at] === nameOf(id));
+  const heading = `${isInput ? "Argument" : "Result"} of ${nameOf(call)}`;
+  return slotsSection(heading, passed, [], isInput ? inputSlot : outputSlot);
 }
 
 /** @param {string} name */
@@ -54,7 +94,12 @@ function nameLine(name) {
 /** @param {Rows} rows */
 function table(rows) {
   const row = (/** @type {Rows[0]} */ [key, text]) =>
-    element("div", "fact", key && element("span", "key", key), element("span", "text", wrappable(text)));
+    element(
+      "div",
+      key.length + text.length > LONGEST_PAIRED ? "fact wide" : "fact",
+      key && element("span", "key", wrappable(key)),
+      element("span", "text", wrappable(text)),
+    );
   return pagedList(rows, row, 16);
 }
 
@@ -64,18 +109,6 @@ function quantizationSection(signals) {
   const entry = (/** @type {Signal} */ { name, quantization = [] }) =>
     element("div", "slot", wrappable(name), element("div", "statistics", table(quantization)));
   return quantized.length > 0 && section("Quantization", pagedList(quantized, entry, 4));
-}
-
-/** @param {string} heading @param {Note[]} notes */
-function notesSection(heading, notes) {
-  const entry = (/** @type {Note} */ { mark, title, text, item }) => {
-    const content = [
-      badge(mark),
-      element("span", "", element("b", "", wrappable(title)), element("span", "text", text)),
-    ];
-    return item < 0 ? element("div", "note", ...content) : button("note", () => goTo(item), ...content);
-  };
-  return notes.length > 0 && section(heading, pagedList(notes, entry, 8));
 }
 
 /**
@@ -92,7 +125,12 @@ function slotsSection(heading, signals, labels, describe) {
 function contents(signal) {
   const { type, literal, weight } = data.signals[signal];
   return [
-    element("div", "type", data.texts[type], literal && element("b", "", ` = ${literal}`)),
+    element(
+      "div",
+      "type",
+      wrappable(data.texts[type]),
+      literal && element("b", "", wrappable(` = ${literal}`)),
+    ),
     weight && weightCard(weight),
   ];
 }
@@ -109,15 +147,15 @@ function inputSlot(signal) {
 function outputSlot(signal) {
   const { name } = data.signals[signal];
   const ids = readers[signal] ?? [];
-  const reader = (/** @type {number} */ id) =>
-    button(
-      "link reader",
-      () => goTo(id),
-      element("b", "", faceOf(id).title),
-      nameOf(id) !== faceOf(id).title && wrappable(` ${nameOf(id)}`),
-    );
   const heading = ids.length ? button("link", () => goTo(ids[0]), wrappable(name)) : wrappable(name);
-  return [heading, ...contents(signal), pagedList(ids, reader, 4)];
+  return [heading, ...contents(signal), pagedList(ids, itemLink, 4)];
+}
+
+/** @param {number} id */
+function itemLink(id) {
+  const { title } = faceOf(id);
+  const name = nameOf(id) !== title && wrappable(` ${nameOf(id)}`);
+  return button("link reader", () => goTo(id), element("b", "", wrappable(title)), name);
 }
 
 /** @param {Weight} weight */
@@ -142,39 +180,17 @@ function endsSection(heading, kind) {
   const ends = (id) =>
     (childrenOf[id] ?? []).flatMap((child) => {
       const { style } = faceOf(child);
-      return style === `end ${kind}` ? [child] : style === "group part" ? ends(child) : [];
+      return style === `end ${kind}`
+        ? [child]
+        : ["group part", "group aside"].includes(style)
+          ? ends(child)
+          : [];
     });
   const entry = (/** @type {number} */ id) => {
     const [signal] = data.items[id].out ?? data.items[id].in ?? [];
-    const link = button("link", () => goTo(id), nameOf(id));
+    const link = button("link", () => goTo(id), wrappable(nameOf(id)));
     return element("div", "slot", link, ...(signal === undefined ? [] : contents(signal)));
   };
   const found = ends(ROOT);
   return found.length > 0 && section(heading, pagedList(found, entry, 6));
-}
-
-/** Where a group's parameters are. @param {number} id */
-function contentsSection(id) {
-  const count = (/** @type {number} */ child) => data.items[child].parameters ?? 0;
-  const heavy = (childrenOf[id] ?? []).filter((child) => count(child) && data.items[child].mark !== "added");
-  const sum = heavy.reduce((total, child) => total + count(child), 0);
-  const entry = (/** @type {number} */ child) => {
-    const { style, title, caption } = faceOf(child);
-    const percent = (100 * count(child)) / sum;
-    const name = element("span", "", style.startsWith("node") ? `${title} ${caption}` : title);
-    const row = button("share", () => goTo(child), name, element("span", "key", `${percent.toFixed(1)}%`));
-    row.style.setProperty("--share", `${percent}%`);
-    return row;
-  };
-  return (
-    heavy.length > 1 &&
-    section(
-      "Parameters",
-      pagedList(
-        heavy.sort((a, b) => count(b) - count(a)),
-        entry,
-        8,
-      ),
-    )
-  );
 }

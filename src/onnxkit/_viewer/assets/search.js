@@ -5,31 +5,47 @@ const MOST_MATCHES = 50;
 
 /**
  * The items that match, best first: whole names, then beginnings of a name's last part, then any part.
+ * After those come the items that have each word of the query, themselves or in a module around them.
  * @param {string} query
  * @returns {{id: number, text: string}[]}
  */
 function findMatches(query) {
-  const wanted = query.trim().toLowerCase();
-  if (!wanted) return [];
+  const phrase = query.trim().toLowerCase();
+  if (!phrase) return [];
+  const words = phrase.split(/\s+/);
   /** @type {{id: number, text: string}[][]} */
-  const ranks = [[], [], [], []];
-  const rankOf = (/** @type {string} */ text) => {
-    if (text === query) return 0;
-    const lower = text.toLowerCase();
-    const at = lower.lastIndexOf(wanted);
-    if (at < 0) return Infinity;
-    return lower === wanted ? 1 : at === lower.lastIndexOf("/") + 1 ? 2 : 3;
-  };
-  data.items.forEach((item, id) => {
+  const ranks = Array.from({ length: 8 }, () => []);
+  /** For each group, the words that are in no title around its parts. */
+  const missing = new Map([[ROOT, words]]);
+  data.items.forEach(({ up, face, name = "", out = [] }, id) => {
     if (id === ROOT) return;
-    let best = { rank: rankOf(data.faces[item.face][1]), text: nameOf(id) };
-    for (const text of [item.name ?? "", ...(item.out ?? []).map((signal) => data.signals[signal].name)]) {
-      const rank = rankOf(text);
-      if (rank < best.rank) best = { rank, text };
+    const title = data.faces[face][1];
+    const texts = [title, name, ...out.map((signal) => data.signals[signal].name)];
+    let best = { rank: Infinity, text: "" };
+    const weigh = (/** @type {string} */ wanted, /** @type {number} */ penalty) => {
+      for (const text of texts) {
+        const rank = text === query ? 0 : penalty + rankOf(text.toLowerCase(), wanted);
+        if (rank < best.rank) best = { rank, text: text === title ? nameOf(id) : text };
+      }
+    };
+    weigh(phrase, 0);
+    if (words.length > 1) {
+      const wanted = missing.get(up) ?? words;
+      const lacking = (/** @type {string} */ text) =>
+        wanted.filter((word) => !text.toLowerCase().includes(word));
+      missing.set(id, lacking(title));
+      if (!lacking(texts.join(" ")).length) for (const word of wanted) weigh(word, 4);
     }
     ranks[best.rank]?.push({ id, text: best.text });
   });
   return ranks.flat();
+}
+
+/** @param {string} text @param {string} wanted */
+function rankOf(text, wanted) {
+  const at = text.lastIndexOf(wanted);
+  if (at < 0) return Infinity;
+  return text === wanted ? 1 : at === text.lastIndexOf("/") + 1 ? 2 : 3;
 }
 
 class Search {
@@ -90,9 +106,7 @@ class Search {
       return entry;
     });
     const count = this.matches.length;
-    const tally = count
-      ? `${(current + 1).toLocaleString("en")} of ${count.toLocaleString("en")}`
-      : "No match";
+    const tally = count ? placeIn(current, count) : "No match";
     this.list.replaceChildren(element("div", "count", tally), ...entries);
     this.list.hidden = !this.input.value.trim();
     entries[current - start]?.scrollIntoView({ block: "nearest" });
