@@ -26,7 +26,7 @@ def feeds_for(model, size):
             dim.dim_value if dim.HasField("dim_value") else size for dim in entry.type.tensor_type.shape.dim
         ]
         dtype = onnxkit.helper.tensor_dtype_to_np_dtype(entry.type.tensor_type.elem_type)
-        feeds[entry.name] = (noise(*dims) * 3 > 0 if dtype.kind == "b" else noise(*dims) * 3).astype(dtype)
+        feeds[entry.name] = np.asarray(noise(*dims) > 0 if dtype.kind == "b" else noise(*dims) * 3, dtype)
     return feeds
 
 
@@ -54,7 +54,8 @@ VECTOR = "(float[n, 4] x) => (float[?, ?] y)"
 CONSTANTS = f"""<float zero = {{0}}, float one = {{1}}, float two = {{2}}, int64 i0 = {{0}}, int64 i1 = {{1}},
     int64[1] v0 = {{0}}, int64[1] v1 = {{1}}, int64[1] v2 = {{2}}, int64[1] v3 = {{3}}, int64[1] v4 = {{4}},
     int64[1] back = {{-1}}, int64[1] end = {{{END}}},
-        int64[1] start = {{{-END}}}, bool yes = {{1}}, bool no = {{0}}>"""
+        int64[1] start = {{{-END}}}, bool yes = {{1}}, bool no = {{0}},
+    float[2, 1] wide = {{2, 3}}>"""
 
 CASES = {
     # Idle nodes
@@ -66,6 +67,12 @@ CASES = {
     "units on the wrong side": ("a = Sub(zero, x) b = Div(one, a) y = Pow(one, b)", "Sub Div Pow"),
     "times zero keeps NaN": ("a = Sqrt(x) y = Mul(a, zero)", "Sqrt Mul"),
     "plus zero has a sign": ("a = Mul(x, zero) b = Add(a, zero) y = Div(one, b)", "Mul Add Div"),
+    "a sign that is handed on": (
+        "a = Mul(x, zero) b = Add(a, zero) c = Neg(b) y = Div(one, c)",
+        "Mul Add Neg Div",
+    ),
+    "a sign in a power": ("a = Mul(x, zero) b = Add(a, zero) m = Neg(one) y = Pow(b, m)", "Mul Add Pow"),
+    "no sign in a square": ("a = Add(x, zero) y = Pow(a, two)", "Pow"),
     "full slice": ("a = Slice(x, v0, end, v0) y = Relu(a)", "Relu"),
     "reversal": ("y = Slice(x, back, start, v0, back)", "Slice"),
     "every other": ("y = Slice(x, v0, end, v0, v2)", "Slice"),
@@ -91,6 +98,39 @@ CASES = {
     "opposites": ("a = Neg(x) b = Neg(a) c = Relu(b) y = Relu(c)", "Relu"),
     "not where": ("a = Less(x, one) b = Not(a) y = Where(b, x, two)", "Less Where"),
     "sequence": ("a = Neg(x) s = SequenceConstruct(x, a) y = SequenceAt(s, i1)", "Neg"),
+    "appends": (
+        "e = SequenceEmpty() a = SequenceInsert(e, x) n = Neg(x) b = SequenceInsert(a, n)"
+        " y = ConcatFromSequence <axis = 0> (b)",
+        "Neg Concat",
+    ),
+    "an insertion in front": (
+        "a = SequenceConstruct(x) n = Neg(x) b = SequenceInsert(a, n, i0) y = SequenceAt(b, i0)",
+        "SequenceConstruct Neg SequenceInsert SequenceAt",
+    ),
+    "unequal chunks": (
+        "k = Squeeze(v3) s = SplitToSequence <axis = 1> (x, k) a = SequenceAt(s, i0) b = SequenceAt(s, i1)"
+        " y = Mul(a, b)",
+        "Split Mul",
+    ),
+    "columns": (
+        "s = SplitToSequence <axis = -1, keepdims = 0> (x) a = SequenceAt(s, i1) y = Mul(a, wide)",
+        "Split Squeeze Mul",
+    ),
+    "any number of rows": ("s = SplitToSequence(x) y = SequenceAt(s, i0)", "SplitToSequence SequenceAt"),
+    "split and joined": (
+        "a, b = Split <axis = 1, num_outputs = 2> (x) y = Concat <axis = -1> (a, b)",
+        "Identity",
+    ),
+    "split and swapped": (
+        "a, b = Split <axis = 1, num_outputs = 2> (x) y = Concat <axis = 1> (b, a)",
+        "Split Concat",
+    ),
+    "split and stacked": (
+        "a, b = Split <axis = 1, num_outputs = 2> (x) y = Concat <axis = 0> (a, b)",
+        "Split Concat",
+    ),
+    "kept axis": ("a = ReduceMax <keepdims = 0> (x, v1) y = Unsqueeze(a, back)", "ReduceMax"),
+    "another axis": ("a = ReduceMax <keepdims = 0> (x, v1) y = Unsqueeze(a, v0)", "ReduceMax Unsqueeze"),
     # Duplicates
     "either order": ("a = Add(x, two) b = Add(two, x) y = Mul(a, b)", "Add Mul"),
     "one order": ("a = Sub(x, two) b = Sub(two, x) y = Mul(a, b)", "Sub Sub Mul"),
@@ -177,6 +217,42 @@ def test_a_bias_that_is_not_by_channel_stays(dims):
     assert left(text, w=noise(4, 4, 2, 2), k=noise(*dims)) == "Conv Add"
 
 
+def test_a_norm_makes_a_gemm_of_a_product_of_matrices():
+    text = f"{VECTOR} {{ a = MatMul(x, w) y = BatchNormalization(a, scale, shift, mean, variance) }}"
+    assert left(text, w=noise(4, 4), **NORM) == "Gemm"
+
+
+def test_a_norm_takes_in_what_is_by_channel():
+    text = """(float[n, 4, 4] x) => (float[?, ?, ?] y) {
+        a = BatchNormalization(x, scale, shift, mean, variance) b = Mul(a, k) c = Add(k, b)
+        y = Mul(c, mean) }"""
+    assert left(text, k=noise(4, 1), **NORM) == "BatchNormalization Mul"
+
+
+@pytest.mark.parametrize(
+    ("body", "k", "expected"),
+    [
+        ("a = MatMul(x, w) y = Mul(a, k)", 0.5, "MatMul"),
+        ("a = MatMul(x, w) y = Mul(a, k)", 1e-4, "MatMul Mul"),
+        ("a = LayerNormalization(x, row) y = Mul(a, k)", 0.5, "LayerNormalization"),
+        ("a = LayerNormalization(x, row) y = Mul(a, k)", 1e-4, "LayerNormalization Mul"),
+        ("a = Mul(k, k) b = Div(a, k) y = Mul(x, b)", 3, "Mul"),
+        ("a = Mul(k, k) b = Div(a, k) y = Mul(x, b)", 300, "Mul Div Mul"),
+        ("a = Reciprocal(k) b = Mul(x, a) y = Floor(b)", 4, "Mul Floor"),
+        ("a = Reciprocal(k) b = Mul(x, a) y = Floor(b)", 3, "Reciprocal Mul Floor"),
+    ],
+)
+def test_float16_is_kept_within_its_range(body, k, expected):
+    weight = np.float16(noise(4, 4, low=0.5) / 128)
+    text = f"(float16[n, 4] x) => (float16[?, ?] y) {{ {body} }}"
+    assert left(text, w=weight, row=weight[0], k=np.float16(k)) == expected
+
+
+def test_a_weight_norm_is_folded():
+    text = f"{VECTOR} {CONSTANTS} {{ n = ReduceL2(w, v0) u = Div(w, n) y = MatMul(x, u) }}"
+    assert left(text, w=noise(4, 3)) == "MatMul"
+
+
 def test_a_norm_in_training_stays():
     text = f"""{IMAGE} {{ a = Conv(x, w)
         y, m, v = BatchNormalization <training_mode = 1> (a, scale, shift, mean, variance) }}"""
@@ -205,6 +281,13 @@ def test_equal_weights_are_stored_once_and_nearly_equal_ones_are_not():
     assert names(model.graph.initializer) == ["u", "w"]
 
 
+def test_equal_weights_are_found_among_others_that_start_alike():
+    first, second = np.zeros((2, 2000, 4), np.float32)
+    first[100], second[100] = 1, 2
+    text = "(float[4] x) => (float[?, ?] y) { a = Add(x, p) b = Mul(a, q) c = Sub(b, r) y = Max(c, s) }"
+    assert names(simplified(text, p=first, q=second, r=first, s=second).graph.initializer) == ["p", "q"]
+
+
 def test_a_matrix_product_with_a_bias_becomes_a_gemm_in_either_order():
     text = f"{VECTOR} {{ a = MatMul(x, w) b = Add(k, a) c = Mul(b, k) y = Add(c, k) }}"
     assert left(text, w=noise(4, 3), k=noise(3)) == "Gemm"
@@ -229,6 +312,12 @@ def test_a_gemm_keeps_its_factors():
 def test_pads(layer, expected):
     text = f"{IMAGE} {{ p = Pad(x, ring) y = {layer} }}"
     assert left(text, ring=np.int64([0, 0, 1, 1] * 2), w=noise(2, 4, 2, 2)) == expected
+
+
+def test_a_pad_stays_before_a_pool_whose_input_may_be_empty():
+    text = """(float[1, 1, n] x) => (float[?, ?, ?] y) {
+        p = Pad(x, ring) y = AveragePool <kernel_shape = [2]> (p) }"""
+    assert left(text, sizes=(0, 2), ring=np.int64([0, 0, 1] * 2)) == "Pad AveragePool"
 
 
 def norm_text(centre, axes="back"):
@@ -289,6 +378,14 @@ def test_a_known_branch_is_lifted_with_its_weights_and_names():
     assert names(simplified(text).graph.node) == ["same", "same_2", "kept", "last", "out"]
 
 
+def test_branches_do_not_compute_what_nothing_reads():
+    model = simplified("""(float[n, 4] x, bool c) => (float[?, ?] y) { m = Tanh(x) unread, y = If(c) <
+        then_branch = t () => (float[?, ?] a, float[?, ?] b) { a = Neg(m) b = Sin(x) },
+        else_branch = e () => (float[?, ?] a, float[?, ?] b) { a = Abs(x) b = Cos(a) }> }""")
+    (node,) = model.graph.node
+    assert [op_types(attribute.g) for attribute in node.attribute] == [["Sin"], ["Abs", "Cos"]]
+
+
 def test_functions_are_simplified_for_all_their_calls():
     text = """(float[n, 4] x, float[n, 2] z) => (float[?, ?] p, float[?, ?] q) {
         p = local.f <slope = 0.5> (x) q = local.f <slope = 0.1> (z) }
@@ -323,6 +420,24 @@ def test_an_old_model_keeps_its_version():
     editing.simplify(model)
     assert (model.ir_version, op_types(model.graph), names(model.graph.input)) == (3, ["MatMul"], ["x", "t"])
     assert_same(run(model, {"x": noise(3, 2)}), expected)
+
+
+def test_an_old_opset_gets_no_constant_node_of_integers():
+    text = """(float[3, 4, 2] x, bool c) => (float[?, ?] y, int64[3] s) { s = Shape(x) y = If(c) <
+        then_branch = t () => (float[?, ?] a) { u = Unsqueeze <axes = [0]> (x) a = Flatten <axis = 2> (u) },
+        else_branch = e () => (float[?, ?] a) { a = Flatten(x) }> }"""
+    model = parse(f"g {text}", 8, 3)
+    feeds = feeds_for(model, 3)
+    expected = run(model, feeds)
+    assert editing.simplify(model).rules["merge-reshapes"] == 1
+    assert_valid(model)
+    assert_same(run(model, feeds), expected)
+
+
+def test_a_product_that_broadcasts_by_attributes_stays():
+    text = """g (float[2, 3, 4] x, float[3] s) => (float[2, 3, 4] y) {
+        r = Sqrt(s) i = Reciprocal(r) y = Mul <broadcast = 1, axis = 1> (x, i) }"""
+    assert editing.simplify(parse(text, 6, 3)).nodes_after == 3
 
 
 def test_stale_declarations_are_not_believed_and_go():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting.node import EditableNode
@@ -37,6 +37,7 @@ class Kernel(NamedTuple):
 
 _KERNELS: dict[str, Kernel] = {}
 _RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal"})
 _NOT_COMPUTED = (Undefined, ArithmeticError, LookupError, ValueError, TypeError)
 
 
@@ -47,15 +48,22 @@ def can_evaluate(node: EditableNode) -> bool:
 def is_rounded(node: EditableNode, results: Sequence[Tensor]) -> bool:
     """Whether a runtime may give a neighbouring number for an element of the results."""
     kernel = _KERNELS.get(node.op_type)
-    if not (kernel and kernel.rounds and DTYPES[results[0].dtype].kind == "float"):
+    if not (kernel and DTYPES[results[0].dtype].kind == "float"):
         return False
-    if node.op_type == "Pow" and results[0].size <= SMALL:
-        base, exponent = (
-            tensor.array.astype(np.float64) for tensor in filter(None, map(node.constant, (0, 1)))
-        )
+    if not (kernel.rounds or _computes_in_half(node, kernel)):
+        return False
+    if results[0].size <= SMALL and (node.op_type == "Pow" or not kernel.rounds):
+        inputs = list(map(node.constant, range(len(node.inputs))))
+        call = _bind(kernel, node, [tensor is not None for tensor in inputs])
         with np.errstate(all="ignore"):
-            return not np.array_equal(base**exponent, results[0].array)
+            wide = call(*(tensor.array.astype(np.float64) for tensor in inputs if tensor))
+        return not np.array_equal(wide, results[0].array)
     return True
+
+
+def _computes_in_half(node: EditableNode, kernel: Kernel) -> bool:
+    """Some runtimes round each float16 result, and others hand it on in float32."""
+    return node.result().dtype == TensorProto.FLOAT16 and (kernel.rounds or node.op_type in _ARITHMETIC)
 
 
 def evaluate(node: EditableNode, inputs: Sequence[Tensor | None]) -> list[Tensor] | None:
@@ -73,19 +81,21 @@ def evaluate(node: EditableNode, inputs: Sequence[Tensor | None]) -> list[Tensor
         if not (kernel.moves or all(map(_is_plain, dtypes))):
             return None
         call = _bind(kernel, node, [tensor is not None for tensor in inputs])
-        if None in shapes or not (
-            kernel.is_total and (kernel.moves or all(DTYPES[dtype].kind == "float" for dtype in dtypes))
-        ):
-            # What is to be computed later must not fail then.
-            if None in shapes and node.op_type != "NonZero":
-                return None
-            with np.errstate(all="ignore"):
+        if None in shapes and node.op_type not in ("NonZero", "Compress"):
+            return None
+        in_half = _computes_in_half(node, kernel)
+        is_sure = kernel.is_total and (kernel.moves or all(DTYPES[code].kind == "float" for code in dtypes))
+        is_small = all(math.prod(shape or ()) <= SMALL for shape in shapes)
+        # What is to be computed later must not fail then. Many small outputs come from one call.
+        if in_half or not is_sure or (is_small and len(shapes) > 1):
+            out_of_range: Literal["raise", "ignore"] = "raise" if in_half else "ignore"
+            with np.errstate(all="ignore", over=out_of_range, under=out_of_range if is_small else "ignore"):
                 arrays = _as_list(call(*(tensor.array for tensor in given)))
-            shapes = [
-                np.shape(array) if shape is None else shape
-                for array, shape in zip(arrays, shapes, strict=True)
-            ]
-            checked = [_checked(*parts) for parts in zip(arrays, results, shapes, strict=True)]
+                shapes = [
+                    np.shape(array) if shape is None else shape
+                    for array, shape in zip(arrays, shapes, strict=True)
+                ]
+                checked = [_checked(*parts) for parts in zip(arrays, results, shapes, strict=True)]
             if all(array.size <= SMALL for array in checked):
                 return list(map(Tensor, checked))
         return [
@@ -214,7 +224,8 @@ for _op_type, _name in {
 }.items():
     _kernel(_op_type, is_total=True)(lambda *arrays, name=_name: _ufunc(name, *arrays))
 
-for _op_type, _name in {"Exp": "exp", "Log": "log", "Sin": "sin", "Cos": "cos", "Tanh": "tanh"}.items():
+for _op_type in ("Exp", "Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Asin", "Acos", "Atan"):
+    _name = _op_type.replace("A", "arc").lower()
     _kernel(_op_type, is_total=True, rounds=True)(lambda *arrays, name=_name: _in_double(name, *arrays))
 
 
@@ -258,6 +269,16 @@ def _sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x.astype(np.float64)))
 
 
+@_kernel("Softplus", is_total=True, rounds=True)
+def _softplus(x: Array) -> Any:
+    return np.logaddexp(0, x.astype(np.float64))
+
+
+@_kernel("IsInf", is_total=True)
+def _is_inf(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    return np.isinf(x) & np.where(x < 0, bool(detect_negative), bool(detect_positive))
+
+
 @_kernel("Erf", rounds=True)
 def _erf(x: Array) -> Any:
     _require(_is_float(x) and x.size <= SMALL)
@@ -290,6 +311,11 @@ def _min(*arrays: Array) -> Any:
 @_kernel("Sum", is_total=True, rounds=True)
 def _sum(*arrays: Array) -> Any:
     return reduce(np.add, arrays)
+
+
+@_kernel("Mean", is_total=True, rounds=True)
+def _mean(*arrays: Array) -> Any:
+    return _sum(*arrays) / len(arrays)
 
 
 @_kernel("Clip")
@@ -378,6 +404,21 @@ def _scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "n
     return result
 
 
+@_kernel("ScatterElements", moves=True)
+def _scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
+) -> Any:
+    index: list[Array] = list(np.indices(indices.shape))
+    index[axis] = indices
+    return _scatter_nd(x, np.stack(index, -1), updates, reduction=reduction)
+
+
+@_kernel("Compress", moves=True)
+def _compress(x: Array, condition: Array, *, axis: int | None = None) -> Any:
+    _require(x.size <= SMALL)
+    return np.compress(condition, x, axis)
+
+
 @_kernel("Expand", moves=True, is_total=True)
 def _expand(x: Array, shape: Array) -> Any:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(_ints(shape))))
@@ -391,10 +432,15 @@ def _tile(x: Array, repeats: Array) -> Any:
 @_kernel("Pad", moves=True)
 def _pad(x: Array, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Any:
     amounts = _ints(pads)
-    _require(mode == "constant" and min(amounts, default=0) >= 0 and x.dtype.kind in "fiub")
+    _require(min(amounts, default=0) >= 0 and x.dtype.kind in "fiub")
     widths = [(0, 0)] * x.ndim
     for position, axis in enumerate(range(x.ndim) if axes is None else _ints(axes)):
         widths[axis] = amounts[position], amounts[position + len(amounts) // 2]
+    if mode != "constant":
+        # Runtimes differ where an amount is more than one reflection gives.
+        _require(all(max(pair) < size for pair, size in zip(widths, x.shape, strict=True)))
+        _require(mode in ("edge", "reflect", "wrap"))
+        return np.pad(x, widths, mode)  # type: ignore[call-overload]
     return np.pad(x, widths, constant_values=np.asarray(0 if value is None else value, x.dtype).reshape(()))
 
 
@@ -420,6 +466,19 @@ def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> 
     return np.arange(*map(int, ends))
 
 
+@_kernel("EyeLike")
+def _eye_like(x: Array, *, dtype: int = 0, k: int = 0) -> Any:
+    return np.eye(x.shape[0], x.shape[1], k, bool)
+
+
+@_kernel("OneHot")
+def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Any:
+    # A negative index counts from the end only in later versions.
+    _require(not _is_float(indices) and indices.min(initial=0) >= 0)
+    is_hot = indices[..., None] == np.arange(int(depth.item()))
+    return np.where(np.moveaxis(is_hot, -1, axis), values[1], values[0])
+
+
 @_kernel("NonZero")
 def _non_zero(x: Array) -> Any:
     _require(x.ndim and x.size <= SMALL)
@@ -440,7 +499,18 @@ def _reduced(function: Function, x: Array, axes: Any, keepdims: int, noop: int) 
     return wide
 
 
-for _op_type in ("ReduceSum", "ReduceProd", "ReduceMean", "ReduceMax", "ReduceMin"):
+_REDUCTIONS: dict[str, Function] = {
+    "ReduceSum": lambda x, **how: x.sum(**how),
+    "ReduceProd": lambda x, **how: x.prod(**how),
+    "ReduceMean": lambda x, **how: x.mean(**how),
+    "ReduceMax": lambda x, **how: x.max(**how),
+    "ReduceMin": lambda x, **how: x.min(**how),
+    "ReduceL1": lambda x, **how: np.abs(x).sum(**how),
+    "ReduceL2": lambda x, **how: np.sqrt(np.square(x).sum(**how)),
+    "ReduceSumSquare": lambda x, **how: np.square(x).sum(**how),
+}
+
+for _op_type in _REDUCTIONS:
 
     def _reduce(
         x: Array,
@@ -448,11 +518,31 @@ for _op_type in ("ReduceSum", "ReduceProd", "ReduceMean", "ReduceMax", "ReduceMi
         *,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
-        name: str = _op_type.removeprefix("Reduce").lower(),
+        name: str = _op_type,
     ) -> Any:
-        return _reduced(getattr(np, name), x, axes, keepdims, noop_with_empty_axes)
+        return _reduced(_REDUCTIONS[name], x, axes, keepdims, noop_with_empty_axes)
 
     _kernel(_op_type, rounds=_op_type not in ("ReduceMax", "ReduceMin"))(_reduce)
+
+
+for _op_type in ("ArgMax", "ArgMin"):
+
+    def _arg(
+        x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, name: str = _op_type
+    ) -> Any:
+        _without_nan(x)
+        find = partial(getattr(np, name.lower()), axis=axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - find(np.flip(x, axis)) if select_last_index else find(x)
+
+    _kernel(_op_type)(_arg)
+
+
+@_kernel("Softmax", rounds=True)
+def _softmax(x: Array, *, axis: int = -1) -> Any:
+    # Along any other axis, the versions differ.
+    _require(axis in (-1, x.ndim - 1) and np.isfinite(x).all())
+    powers = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
 
 
 @_kernel("CumSum", rounds=True)
@@ -465,3 +555,25 @@ def _cum_sum(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> 
 def _mat_mul(left: Array, right: Array) -> Any:
     # Doubles keep the result the same, whichever BLAS adds in whichever order.
     return left.astype(np.float64) @ right.astype(np.float64) if _is_float(left) else left @ right
+
+
+@_kernel("Gemm", rounds=True)
+def _gemm(
+    left: Array,
+    right: Array,
+    bias: Any = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Any:
+    _require(_is_float(left) and beta)  # With a `beta` of 0, some runtimes do not read the bias.
+    product = alpha * _mat_mul(left.T if transA else left, right.T if transB else right)
+    return product if bias is None else product + beta * bias.astype(np.float64)
+
+
+@_kernel("Einsum", rounds=True)
+def _einsum(*arrays: Array, equation: str) -> Any:
+    _require(_is_float(arrays[0]) and math.prod(array.size for array in arrays) <= SMALL**2)
+    return np.einsum(equation.replace(" ", ""), *(array.astype(np.float64) for array in arrays))

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 CONSTANTS_OF_ANY_TYPE = 9
 """Before this opset, a Constant node makes only floating-point tensors."""
 
+_OLDEST_CONSTANTS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 _SHARED_ELEMENTS = 64
 
 
@@ -296,6 +297,8 @@ class Workspace(Scope):
 
     def share_constant(self, tensor: Tensor, wanted_name: str, rank: int = -1) -> str:
         """The name of a constant. A small one is stored once for all the nodes that ask for it."""
+        if self.parent and not self.can_store(tensor.dtype) and self.top.is_editable:
+            return self.top.share_constant(tensor, wanted_name)
         is_small = tensor.size <= _SHARED_ELEMENTS and tensor.dtype != TensorProto.STRING
         key = tensor.fingerprint if is_small else None
         if key in self._shared and self._tensors.get(self._shared[key][0]) is self._shared[key][1]:
@@ -326,6 +329,12 @@ class Workspace(Scope):
             self._tensors[name] = tensor
             return
         self.add_constant(name, tensor)
+
+    def can_store(self, dtype: int, name: str = "") -> bool:
+        """Whether the model's versions allow a constant of this type here, under this name."""
+        if self.opsets.get("", 0) >= CONSTANTS_OF_ANY_TYPE or dtype in _OLDEST_CONSTANTS:
+            return True
+        return self.takes_initializers and not self.is_output(name)
 
     @property
     def takes_initializers(self) -> bool:

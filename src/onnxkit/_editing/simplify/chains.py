@@ -20,6 +20,11 @@ from onnxkit._tensors import DTYPES, np
 
 _AXES_ARE_INPUTS = 13
 _RESHAPE_TAKES_INPUT = 5
+_REDUCTIONS = tuple(
+    f"Reduce{name}"
+    for name in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
+)
+_LONGEST_SEQUENCE = 256
 
 
 @rule(op.Transpose(op.Transpose("x").named("inner").shared()))
@@ -57,7 +62,7 @@ def merge_reshapes(node: EditableNode) -> Replacement:
 
 
 def _axes(node: EditableNode, rank: int) -> list[int]:
-    return [axis % rank for axis in listed_ints(node, "axes", 1) or ()]
+    return [axis % max(rank, 1) for axis in listed_ints(node, "axes", 1) or ()]
 
 
 def _set_axes(node: EditableNode, x: str, axes: Sequence[int]) -> None:
@@ -152,6 +157,27 @@ def _is_same_axis(node: EditableNode, inner: EditableNode) -> bool:
     return first == second or bool(dims and None not in (first, second) and (first - second) % len(dims) == 0)
 
 
+@rule(op.Concat)
+def cancel_split(node: EditableNode) -> Replacement:
+    """A Concat goes, if it puts the parts of a Split together as they were."""
+    inner = node.source()
+    if inner and inner.is_op("Split") and inner.outputs == node.inputs and _is_same_axis(node, inner):
+        return inner.input()
+    return None
+
+
+@rule(op("Squeeze", "Unsqueeze"))
+def merge_into_reduction(node: EditableNode) -> None:
+    """A reduction keeps its axes or drops them, in place of the Unsqueeze or the Squeeze after it."""
+    inner, keeps = node.source(), int(node.op_type == "Unsqueeze")
+    if not (inner and inner.is_op(*_REDUCTIONS) and inner["keepdims"] != keeps and not inner.is_pinned):
+        return
+    if len(inner.readers()) == 1 and not inner.scope.is_kept(inner.output()):
+        rank = inner.value().rank
+        if (axes := _axes(inner, rank)) and sorted(axes) == sorted(_axes(node, rank)):
+            node.absorb(inner, *inner.inputs, keepdims=keeps)
+
+
 @rule(op.Neg(op.Neg("x").shared()), op.Not(op.Not("x").shared()))
 def cancel_opposites(node: EditableNode, x: str) -> Replacement:
     """Two Negs or two Nots go."""
@@ -169,6 +195,48 @@ def merge_repeats(node: EditableNode) -> Replacement:
 def merge_not_into_where(node: EditableNode, condition: str, x: str, y: str) -> None:
     """A Where takes in a Not by changing its sides."""
     node.set_inputs([condition, y, x])
+
+
+@rule(op.SequenceInsert(op("SequenceEmpty", "SequenceConstruct").named("inner"), "x"))
+def merge_appends(node: EditableNode, inner: EditableNode, x: str) -> None:
+    """A sequence that is built by appending is put together at once."""
+    if len(inner.inputs) < _LONGEST_SEQUENCE:
+        node.become("SequenceConstruct", *inner.inputs, x)
+
+
+@rule(op.SplitToSequence)
+def split_without_sequence(node: EditableNode) -> None:
+    """A SplitToSequence whose parts are only picked by their numbers becomes a Split."""
+    if node.scope.is_kept(node.output()) or not all(
+        reader.is_op("SequenceAt") and reader.constant(1) and not reader.is_pinned
+        for reader in node.readers()
+    ):
+        return
+    axis, sizes = node["axis"], _sizes_of_parts(node)
+    # onnxruntime heeds `keepdims` beside a scalar `split`, and the specification does not.
+    if not sizes or (node.input(1) and not node["keepdims"]):
+        return
+    drops_axis = not node["keepdims"]
+    parts = [node.fresh_name("Split") for _ in sizes]
+    if node.opset >= _AXES_ARE_INPUTS:
+        node.add("Split", [node.input(), ints(sizes)], parts, {"axis": axis})
+    else:
+        node.add("Split", [node.input()], parts, {"axis": axis, "split": sizes})
+    if drops_axis and node.opset >= _AXES_ARE_INPUTS:
+        parts = [node.before("Squeeze", part, ints([axis])) for part in parts]
+    elif drops_axis:
+        parts = [node.before("Squeeze", part, axes=[axis]) for part in parts]
+    node.become("SequenceConstruct", *parts)
+
+
+def _sizes_of_parts(node: EditableNode) -> list[int]:
+    """Empty unless they are fixed, and few."""
+    if node.input(1) and node.value(1).rank:
+        return list(node.value(1).ints)
+    total, step = node.value().shape[node["axis"]], node.value(1).ints[0] if node.input(1) else 1
+    if not isinstance(total, int) or total > step * _LONGEST_SEQUENCE or step < 1:
+        return []
+    return [min(step, total - start) for start in range(0, total, step)]
 
 
 @rule(op("SequenceAt", "ConcatFromSequence"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from onnxkit._proto import TensorProto
@@ -90,16 +90,27 @@ def is_filled_with(tensor: Tensor | None, number: float) -> bool:
     return bool(array.flat[0] == number and (array == number).all())
 
 
-def feeds(node: EditableNode, op_types: Container[str]) -> bool:
-    """Whether the output reaches one of these operators through a little arithmetic."""
+def onward_reads(node: EditableNode) -> Iterator[tuple[EditableNode, str]]:
+    """The nodes that the output reaches through a little arithmetic, each with the input by which."""
     found = [node]
     for source in found:
         for reader in source.readers():
-            if reader.op_type in op_types:
-                return True
-            if reader.op_type in _PASSING and reader not in found and len(found) < _FURTHEST:
+            yield reader, source.output()
+            if reader.op_type in _PASSING and len(found) < _FURTHEST and reader not in found:
                 found.append(reader)
-    return False
+
+
+def followed_by(node: EditableNode, numbers: Array, scale: Tensor, bias: Tensor | None) -> list[Array]:
+    """A norm's scale and bias that take in a Mul or an Add. Empty if their type cannot hold them."""
+    try:
+        with np.errstate(all="raise"):
+            if node.op_type == "Mul":
+                weights = [scale.array * numbers, *([bias.array * numbers] if bias else [])]
+            else:
+                weights = [scale.array, (bias.array if bias else np.zeros_like(scale.array)) + numbers]
+    except FloatingPointError:
+        return []
+    return weights if all(np.isfinite(array).all() for array in weights) else []
 
 
 def is_affordable(node: EditableNode, size: int, freed: float) -> bool:

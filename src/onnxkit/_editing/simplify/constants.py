@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from functools import reduce
+from zlib import crc32
 
-from onnxkit._editing.simplify.common import Table, feeds, freed_bytes, is_affordable, is_at_hand
+from onnxkit._editing.simplify.common import Table, freed_bytes, is_affordable, is_at_hand, onward_reads
 from onnxkit._graph import Stored
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import (
@@ -50,6 +52,8 @@ def fold_constants(node: EditableNode) -> Replacement:
     if node.domain or node.op_type == "Constant" or not node.output():
         return None
     result = node.result()
+    if not node.scope.can_store(result.dtype, node.output()):
+        return None
     if result.dtype in (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL) and result.kind == "tensor":
         # Inference follows whole numbers, so it knows a fixed size even of a tensor that is not constant.
         numbers, shape = result.constant, fixed_shape(result)
@@ -67,7 +71,9 @@ def fold_constants(node: EditableNode) -> Replacement:
     if not is_affordable(node, size, _share_of_inputs(node)):
         return None
     tensors = evaluate(node, inputs)
-    if tensors is None or (is_rounded(node, tensors) and feeds(node, _STEPS)):
+    if tensors is None:
+        return None
+    if is_rounded(node, tensors) and any(reader.op_type in _STEPS for reader, _ in onward_reads(node)):
         return None
     return stored_as(node, tensors[0]) if len(tensors) == 1 else list(tensors)
 
@@ -124,13 +130,25 @@ class _Store:
         """Another name that has the same contents. If there is none, this one is remembered."""
         if tensor.dtype == TensorProto.STRING or (tensor.is_lazy and tensor.size > _LARGEST_LAZY):
             return None
-        key = tensor.fingerprint
-        for owner, other, known in self._names.candidates(scope, key):
-            is_there = scope.owner(other) is owner and owner.tensor(other) is not None
-            if is_there and (other == name or tensor.size <= SMALL or _have_same_bytes(tensor, known)):
-                return None if other == name else other
+        for key in _keys(tensor):
+            known = [
+                (other, held)
+                for owner, other, held in self._names.candidates(scope, key)
+                if scope.owner(other) is owner and owner.tensor(other) is not None
+            ]
+            if not known:
+                break
+            for other, held in known:
+                if other == name or tensor.size <= SMALL or _have_same_bytes(tensor, held):
+                    return None if other == name else other
         self._names.put(scope, key, (scope, name, tensor))
         return None
+
+
+def _keys(tensor: Tensor) -> Iterator[Hashable]:
+    """A weight is read whole only if another one looks the same, as masks and pruned weights do."""
+    yield (fingerprint := tensor.fingerprint)
+    yield fingerprint, reduce(lambda total, chunk: crc32(chunk, total), byte_chunks(tensor.to_proto()), 0)
 
 
 def _have_same_bytes(first: Tensor, second: Tensor) -> bool:

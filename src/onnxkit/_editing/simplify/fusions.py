@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from onnxkit._editing.simplify.common import listed_ints, same_shape
+from onnxkit._editing.simplify.common import followed_by, listed_ints, same_shape
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import (
     EditableNode,
@@ -45,7 +45,8 @@ def _root_of_mean_square(x: str) -> Pattern:
 )
 def divide_by_root(node: EditableNode, x: str, root: EditableNode) -> None:
     """A product with the reciprocal of a square root becomes a division, as norms are recognized by it."""
-    node.become("Div", x, root.output())
+    if not node.attributes:  # The oldest Mul says by them how it broadcasts.
+        node.become("Div", x, root.output())
 
 
 @rule(op.Div("x", _root_of_mean_square("x")))
@@ -89,14 +90,9 @@ def fuse_into_norm(node: EditableNode, norm: EditableNode, tensor: Tensor) -> No
     ):
         return
     numbers = tensor.array.reshape(scale.shape if tensor.size > 1 else ())
-    with np.errstate(all="ignore"):
-        if node.op_type == "Mul":
-            weights = [scale.array * numbers, *([bias.array * numbers] if bias else [])]
-        elif norm.op_type == "LayerNormalization":
-            weights = [scale.array, (bias.array if bias else np.zeros_like(scale.array)) + numbers]
-        else:
-            return
-    if all(np.isfinite(array).all() for array in weights):
+    if (node.op_type == "Mul" or norm.op_type == "LayerNormalization") and (
+        weights := followed_by(node, numbers, scale, bias)
+    ):
         node.absorb(norm, norm.input(), *weights)
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from onnxkit._editing.simplify.common import (
     FULL_BROADCASTING,
+    followed_by,
     freed_bytes,
     is_affordable,
     is_filled_with,
+    is_positive,
     listed_ints,
 )
 from onnxkit._proto import TensorProto
@@ -26,10 +28,10 @@ _LARGEST_FACTOR = 1e8
 def fuse_batch_norm(
     node: EditableNode, layer: EditableNode, scale: Tensor, shift: Tensor, mean: Tensor, variance: Tensor
 ) -> None:
-    """A BatchNormalization goes into the weights of the Conv or Gemm before it."""
+    """A BatchNormalization goes into the weights of the Conv, Gemm or MatMul before it."""
     is_training = node["training_mode"] or any(node.outputs[1:]) or node["is_test"] == 0
     shape = _channel_shape(layer)
-    if is_training or node["spatial"] == 0 or shape is None or layer.op_type == "MatMul":
+    if is_training or node["spatial"] == 0 or shape is None or not _takes_bias(layer):
         return
     if all(tensor.shape == shape[:1] for tensor in (scale, shift, mean, variance)):
         with np.errstate(all="ignore"):
@@ -48,14 +50,26 @@ def fuse_scale(node: EditableNode, layer: EditableNode, factor: Tensor) -> None:
 @rule(op("Add", "Sub")(_LAYER, constant("bias")))
 def fuse_bias(node: EditableNode, layer: EditableNode, bias: Tensor) -> None:
     """A bias goes into the Conv or Gemm before it, and makes a Gemm of a MatMul of matrices."""
-    numbers = _by_channel(node, layer, bias)
-    if numbers is None:
-        return
-    if layer.op_type != "MatMul":
+    if (numbers := _by_channel(node, layer, bias)) is not None and _takes_bias(layer):
         _absorb(node, layer, None, numbers if node.op_type == "Add" else -numbers)
-    elif layer.value().rank == 2 and node.op_type == "Add":
-        node.absorb(layer, *layer.inputs)
-        node.become("Gemm", *layer.inputs, numbers.astype(DTYPES[bias.dtype].dtype))
+
+
+@rule(op("Mul", "Add")(op.BatchNormalization.named("norm"), constant("tensor")))
+def fuse_into_batch_norm(node: EditableNode, norm: EditableNode, tensor: Tensor) -> None:
+    """A factor or a bias for each channel goes into the BatchNormalization before it."""
+    scale, shift, rank = norm.constant(1), norm.constant(2), norm.result().rank
+    if not (scale and shift and scale.rank == 1 and scale.dtype == shift.dtype == tensor.dtype):
+        return
+    padded = (1,) * (rank - tensor.rank) + tensor.shape
+    fits = len(padded) == rank and (tensor.size == 1 or padded == (1, scale.size, *[1] * (rank - 2)))
+    if not fits or scale.dtype not in _FLOATS or any(norm.outputs[1:]) or node.attributes:
+        return
+    if weights := followed_by(node, tensor.array.ravel(), scale, shift):
+        node.absorb(norm, norm.input(), *weights, *norm.inputs[3:])
+
+
+def _takes_bias(layer: EditableNode) -> bool:
+    return layer.op_type != "MatMul" or layer.value().rank == 2
 
 
 def _doubles(tensor: Tensor) -> Array:
@@ -104,7 +118,7 @@ def _absorb(node: EditableNode, layer: EditableNode, factor: Array | None, shift
         if not is_affordable(node, weight.nbytes, freed_bytes(layer, 1)):
             return
         new_weight = _scaled(layer, weight, factor)
-        if weight.dtype == TensorProto.FLOAT16 and not np.isfinite(new_weight.array).all():
+        if weight.dtype == TensorProto.FLOAT16 and not _can_be_undone(layer, weight, new_weight, factor):
             return
         total = None if total is None else total * factor
     if shift is not None:
@@ -113,6 +127,15 @@ def _absorb(node: EditableNode, layer: EditableNode, factor: Array | None, shift
         new_bias = None if total is None else total.astype(DTYPES[weight.dtype].dtype)
     if new_bias is None or np.isfinite(new_bias).all():
         node.absorb(layer, layer.input(), new_weight, new_bias, beta=None)
+        if node.op_type == "MatMul" and new_bias is not None:
+            node.become("Gemm", *node.inputs)
+
+
+def _can_be_undone(layer: EditableNode, weight: Tensor, scaled: Tensor, factor: Array) -> bool:
+    """Whether scaling has lost no more than a rounding. float16 has little room at either end."""
+    with np.errstate(all="ignore"):
+        before, after = _doubles(weight), _doubles(_scaled(layer, scaled, 1 / factor))
+        return bool(np.abs(after - before).max() <= np.abs(before).max() * 2**-9)
 
 
 def _scaled(layer: EditableNode, weight: Tensor, factor: Array) -> Tensor:
@@ -168,6 +191,9 @@ def fuse_pad(node: EditableNode) -> None:
         is_counted = node["count_include_pad"] or (node["count_include_pad"] == 0 and not any(own))
         fits = all(amount < size for amount, size in zip(pads, node["kernel_shape"] * 2, strict=True))
         if node["ceil_mode"] or not (is_counted and fits) or set(node["dilations"] or [1]) != {1}:
+            return
+        # onnxruntime pools no tensor that is empty before it is padded.
+        if not all(is_positive(node, size) for size in pad.value().shape[2:]):
             return
         node.set("count_include_pad", 1)
     node.set_input(0, pad.input())

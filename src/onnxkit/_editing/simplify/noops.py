@@ -7,10 +7,10 @@ import copy
 from onnxkit._editing.simplify.common import (
     FULL_BROADCASTING,
     RESHAPING,
-    feeds,
     is_filled_with,
     keeps_shape,
     listed_ints,
+    onward_reads,
 )
 from onnxkit._graph import FreshNames, output_names
 from onnxkit._proto import GraphProto
@@ -38,7 +38,6 @@ _NEUTRAL = {
     "Or": (False, (1, 0)),
     "Xor": (False, (1, 0)),
 }
-_SEE_THE_SIGN_OF_ZERO = frozenset({"Reciprocal", "BitCast"})
 _DROPOUT_TAKES_MODE = 7
 _SCALED = op.Mul(op.Div("x", op.Sqrt), constant())
 _NORM_WEIGHTS = _SCALED, op.Add(_SCALED, constant())
@@ -94,11 +93,10 @@ def remove_neutral_arithmetic(node: EditableNode) -> Replacement:
         tensor = node.constant(position)
         if tensor and is_filled_with(tensor, number) and (not tensor.rank or keeps_shape(node, 1 - position)):
             # -0 + 0 is 0, and 1 / -0 is not 1 / 0.
-            is_float = DTYPES[tensor.dtype].kind == "float"
-            if not (number == 0 and is_float and _may_divide(node)) and not (
-                tensor.rank and _ends_norm(node)
-            ):
-                return node.input(1 - position)
+            is_float_zero = number == 0 and DTYPES[tensor.dtype].kind == "float"
+            if is_float_zero and any(_sees_sign_of_zero(*read) for read in onward_reads(node)):
+                return None
+            return None if tensor.rank and _ends_norm(node) else node.input(1 - position)
     return None
 
 
@@ -107,9 +105,11 @@ def _ends_norm(node: EditableNode) -> bool:
     return any(next(pattern.matches(node), None) is not None for pattern in _NORM_WEIGHTS)
 
 
-def _may_divide(node: EditableNode) -> bool:
-    divides = any(reader.op_type == "Div" and reader.input(1) == node.output() for reader in node.readers())
-    return divides or feeds(node, _SEE_THE_SIGN_OF_ZERO)
+def _sees_sign_of_zero(node: EditableNode, name: str) -> bool:
+    if node.op_type == "Pow":
+        exponent = node.constant(1)
+        return node.input() == name and not (exponent and (exponent.array >= 0).all())
+    return node.op_type in ("Reciprocal", "BitCast") or (node.op_type == "Div" and node.input(1) == name)
 
 
 @rule(op.Where("condition", "x", "y"))
@@ -129,6 +129,21 @@ def remove_empty_parts(node: EditableNode) -> None:
         kept = [name for name, dims in zip(node.inputs, shapes, strict=True) if not dims or dims[axis] != 0]
         if kept:
             node.set_inputs(kept)
+
+
+@rule(op.If)
+def remove_unused_results(node: EditableNode) -> None:
+    """An If loses the outputs that nothing reads, so that its branches need not compute them."""
+    kept = [position for position in range(len(node.outputs)) if node.is_needed(position)]
+    branches = [branch.body for branch in node.graphs.values()]
+    if len(kept) in (0, len(node.outputs)) or [len(b.output) for b in branches] != [len(node.outputs)] * 2:
+        return
+    with node.scope.changing(node, graphs=True):
+        for branch in branches:
+            for position in reversed(range(len(node.outputs))):
+                if not node.is_needed(position):
+                    del branch.output[position]
+    node.set_outputs([node.outputs[position] for position in kept])
 
 
 @rule(op.If)
