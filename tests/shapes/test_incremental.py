@@ -60,3 +60,20 @@ def test_body_inputs_hold_in_every_iteration():
     [loop] = model.graph.node
     inputs = inference.body_inputs(loop, loop.attribute[0].g, values.__getitem__, OPSETS)
     assert list(map(str, inputs)) == ["int64[]", "bool[]", "float32[?, 4]"]
+
+
+def test_a_negative_zero_is_never_taken_for_zero():
+    _, values = walk(
+        parse("""g () => (a, b, c) <float plus = {0.0}, float minus = {-0.0}> {
+            a = Identity(plus)  b = Identity(minus)  c = Neg(plus) }""")
+    )
+    assert [values[name].data for name in "abc"] == [(0.0,), None, None]
+
+
+def test_only_a_node_that_always_runs_gives_facts():
+    model = parse("g (float[n, k] x, float[4, 2] w) => (y) { y = MatMul(x, w) }")
+    inference = Inference(model)
+    inputs = inference.inputs(model.graph)
+    for always_runs in (False, True):
+        inference.node(model.graph.node[0], inputs.__getitem__, OPSETS, always_runs=always_runs)
+        assert inference.facts.equal(inputs["x"].dims[1], 4) == always_runs

@@ -91,7 +91,6 @@ class Inference:
         model_path: StrPath | None = None,
     ) -> None:
         self._engine = _engine(model, Inputs(model.graph), Disbelieved, sizes, assume, model_path=model_path)
-        self._model = model
         self.facts = self._engine.facts
         self.fault_count = 0
         """Grows with each node that is faulty."""

@@ -45,7 +45,6 @@ _MAX_NODES_IN_CALLS = 1_000_000
 _NODES_PER_CALL = 30  # what a call itself costs
 _MAX_ATTRIBUTE_KEY = 1024
 
-
 _FIELDS = ("op_type", "domain", "attribute", "input", "output")
 _Rows: TypeAlias = Iterable[tuple[int, tuple[Any, ...]]]
 
@@ -90,9 +89,8 @@ class Engine:
         self._skipped: dict[int, dict[str, set[int | None]]] = {}
         for place in skip:
             if place.scope:
-                self._skipped.setdefault(id(place.scope.body), {}).setdefault(place.field, set()).add(
-                    place.index
-                )
+                by_field = self._skipped.setdefault(id(place.scope.body), {})
+                by_field.setdefault(place.field, set()).add(place.index)
         self._open_functions: list[FunctionKey] = []
         self._nodes_in_calls = 0
         self._depth = 0
@@ -146,11 +144,10 @@ class Engine:
 
         arguments = {attribute.name: attribute for attribute in function.attribute_proto} | dict(given)
         scope = TypedScope(function, self._model, None, step, arguments)
-        # The model's imports stand in for those that it lacks. There may be one for each function.
+        # The model's imports stand in for missing ones. Copying all would be quadratic in the functions.
         used = {"", *(canonical_domain(node.domain) for node in find_all(function, NodeProto, "domain"))}
-        scope.opsets = {name: self._imports[name] for name in used if name in self._imports} | opset_versions(
-            function
-        )
+        inherited = {domain: self._imports[domain] for domain in used if domain in self._imports}
+        scope.opsets = inherited | opset_versions(function)
         scope.values.update(dict.fromkeys(function.input, OMITTED))
         scope.values.update(zip(function.input, inputs, strict=False))
         generated = len(self.symbols.generated)
