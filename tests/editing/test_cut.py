@@ -5,7 +5,7 @@ import pytest
 from support.edits import assert_same, assert_valid, floats, names, op_types, parse, refused, run, shape
 
 import onnxkit
-from onnxkit import editing, helper, numpy_helper
+from onnxkit import editing, helper, numpy_helper, utils
 
 CHAIN = """g (float[n, 2] x, float[n, 2] y) => (float[n, 2] out) <float[2] w = {1, 2}> {
     [first] a = Add(x, w)
@@ -46,6 +46,54 @@ def test_refusals(inputs, outputs, message):
     model = parse(CHAIN)
     with refused(model, message):
         editing.cut(model, inputs=inputs, outputs=outputs)
+
+
+def test_the_inputs_that_the_part_still_needs_stay():
+    model = parse(CHAIN)
+    editing.cut(model, inputs=["a"], outputs=["out"])
+    assert names(model.graph.input) == ["a", "y"]
+    with pytest.raises(ValueError, match='also depend on "y"'):
+        utils.Extractor(parse(CHAIN)).extract_model(["a"], ["out"])
+    with pytest.raises(ValueError, match='"first" is a node, not a value. It makes "a"'):
+        utils.Extractor(parse(CHAIN)).extract_model(["x"], ["first"])
+
+
+def layers():
+    model = parse("""g (float[2] x, float[2] mask) => (float[2] y) <float[2] w = {1, 2}> {
+        a0 = Add(x, w) b0 = Relu(a0) c0 = Mul(b0, mask)
+        a1 = Add(c0, w) b1 = Relu(a1) c1 = Mul(b1, mask)
+        y = Neg(c1)
+    }""")
+    for node in model.graph.node:
+        layer = node.output[0][1:]
+        node.name = f"/net/layer.{layer}/{node.op_type}" if layer else "/head/Neg"
+    return model
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("b?", ["b0", "b1"]),
+        ("Relu", ["b0", "b1"]),
+        ("/net/layer.1/Add", ["a1"]),
+        ("layer.0", ["c0"]),
+        ("layer.*", ["c0", "c1"]),
+        ("/net", ["c1"]),
+    ],
+)
+def test_patterns_and_modules(pattern, expected):
+    model = layers()
+    editing.expose(model, [pattern])
+    assert names(model.graph.output) == ["y", *expected]
+    editing.cut(model, outputs=[pattern])
+    assert names(model.graph.output) == expected
+
+
+def test_a_module_is_cut_out_with_its_weights():
+    model = layers()
+    editing.cut(model, inputs=["layer.1"], outputs=["layer.1"])
+    assert (names(model.graph.input), names(model.graph.output)) == (["c0", "mask"], ["c1"])
+    assert run(model, {"c0": floats(1, 1), "mask": floats(1, 0)})["c1"].tolist() == [2, 0]
 
 
 def test_an_input_may_be_one_output_of_a_node_that_stays():

@@ -18,12 +18,13 @@ def parse(text, opset=18, ir_version=10):
     return onnxkit.parser.parse_model(f"<ir_version: {ir_version}, {imports}> {text}")
 
 
-def run(model, feeds):
+def run(model, feeds, optimized=False):
     """The outputs by name. Feeds that the model does not take are left out."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnxkit.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options)
     taken = {entry.name for entry in session.get_inputs() + session.get_overridable_initializers()}
