@@ -54,7 +54,7 @@ def test_the_inputs_that_the_part_still_needs_stay():
     assert names(model.graph.input) == ["a", "y"]
     with pytest.raises(ValueError, match='also depend on "y"'):
         utils.Extractor(parse(CHAIN)).extract_model(["a"], ["out"])
-    with pytest.raises(ValueError, match='"first" is a node, not a value. It makes "a"'):
+    with pytest.raises(ValueError, match=r'"first" is a node, not a value\. It makes "a"'):
         utils.Extractor(parse(CHAIN)).extract_model(["x"], ["first"])
 
 

@@ -63,9 +63,10 @@ def test_a_part_does_not_keep_what_only_the_rest_needed():
 
 
 def test_no_port_gets_a_long_formula():
-    sizes = [f"length_of_part_{index}" for index in range(4)]
+    sizes = [f"length_of_part_{index}" for index in range(8)]
     inputs = ", ".join(f"float[{size}] x{index}" for index, size in enumerate(sizes))
-    text = f"g ({inputs}) => (float[?] y) {{ all = Concat<axis = 0>(x0, x1, x2, x3) y = Neg(all) }}"
+    parts = ", ".join(f"x{index}" for index in range(8))
+    text = f"g ({inputs}) => (float[?] y) {{ all = Concat<axis = 0>({parts}) y = Neg(all) }}"
     for edit in (
         lambda m: editing.expose(m, ["all"]),
         lambda m: editing.cut(m, inputs=["all"], outputs=["y"]),
@@ -77,6 +78,14 @@ def test_no_port_gets_a_long_formula():
     second = parse("g (float[k] a, float[k] b) => (float[k] c) { c = Add(a, b) }")
     merged = editing.merge(parse(text), second, {"y": "a"})
     assert shape(merged, "b") == shape(merged, "c") == ["k"]
+
+
+@pytest.mark.parametrize("name", ["a", "y"])
+def test_the_long_formula_of_an_exporter_gives_way(name):
+    formula = '"n + Max(0, -Min(1024, n) + Min(1024, n + Max(0, -Min(512, n) + Min(256, n))))"'
+    model = parse(f"g (float[n] x) => (float[{formula}] y) <float[{formula}] a> {{ a = Neg(x) y = Abs(a) }}")
+    editing.cut(model, outputs=[name])
+    assert shape(model, name) == ["n"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +156,8 @@ def test_inlining_does_not_declare_one_call_of_another():
 
 
 # As PyTorch exports `x.squeeze(0)`.
-SQUEEZE = """g (float[n, 2] v) => (float[?] z) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] all = {-1}> {
+SQUEEZE = """g (float[n, 2] v) => (float[?] z)
+    <int64[1] zero = {0}, int64[1] one = {1}, int64[1] all = {-1}> {
     rows = Shape<end = 1>(v)
     is_one = Equal(rows, one)
     either = If(is_one) <then_branch = t () => (float[2] p) { p = Squeeze(v, zero) },

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onnxkit._builders import make_node, make_tensor
 from onnxkit._editing.cut import cut
-from onnxkit._editing.merge import join, sources_of_inputs
+from onnxkit._editing.merge import join, retract_claims, sources_of_inputs
 from onnxkit._editing.refusals import distinct, not_among, require_main_values
 from onnxkit._graph import (
     Dataflow,
@@ -65,6 +65,8 @@ def join_exactly(
     for kind, names in shared_names(first.graph, second.graph, sources):
         if clashes := [name for name in names if name not in sources]:
             raise EditError(f"Both graphs have the {kind} names {listed(clashes)}. Give one a prefix.")
+    if sources:
+        retract_claims(first, sources.values())
     merged = join(first, second, sources)
     if inputs or outputs:
         graph = merged.graph

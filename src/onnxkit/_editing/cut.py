@@ -2,12 +2,12 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 from onnxkit._editing.imports import drop_unused_imports
 from onnxkit._editing.prune import drop_unused_functions
 from onnxkit._editing.refusals import distinct, no_main_value
-from onnxkit._editing.shapes import Symbols, carry_over, correct, foreign_values, port_values, prove
+from onnxkit._editing.shapes import carry_over, correct, foreign_values, port_values, prove, sizes_in
 from onnxkit._graph import (
     FreshNames,
     Scope,
@@ -28,10 +28,20 @@ from onnxkit._rewriting import (
     require_text,
     substitute_in_sharding,
 )
-from onnxkit._shapes import UNKNOWN, Analysis, Value, is_writable, symbols_of, withhold_shapes, write_type
+from onnxkit._shapes import (
+    Analysis,
+    Value,
+    input_symbols,
+    is_own_name,
+    is_writable,
+    withhold_shapes,
+    write_type,
+)
 from onnxkit._wire import find_all, rows
-from onnxkit._wording import quoted
+from onnxkit._wording import printable, quoted
 from onnxkit.errors import EditError
+
+_MOST_BRACKETS = 2
 
 
 def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()) -> None:
@@ -57,7 +67,8 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
     unneeded = all_but(main, nodes, values.difference(new_inputs))
     ports = _declarations(model.graph, inputs + outputs)
     had_contents = _type_inputs(main, [ports[name] for name in new_inputs])
-    untyped = [name for name in outputs if name not in main.outputs and name not in inputs]
+    starts = set(inputs)
+    untyped = [name for name in outputs if name not in starts and not _is_final(main, ports[name])]
     former = [entry for entry in model.graph.output if entry.name in values and entry.name not in ports]
     foreign = foreign_values(model.graph, local_functions(model)) if former else ()
     former = [copy.copy(entry) for entry in former if entry.name in foreign]
@@ -75,7 +86,10 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
     if new_inputs or untyped:
         reduce(part.graph)
         proved = prove(part)
-        _type_outputs(part, proved, [ports[name] for name in untyped], [ports[name] for name in new_inputs])
+        given = proved.input_symbols.union(input_symbols(model.graph))
+        _type_outputs(
+            part, proved, given, [ports[name] for name in untyped], [ports[name] for name in new_inputs]
+        )
     if model.training_info:
         warnings.warn("The cut model has no training information, which needs the whole graph.", stacklevel=2)
 
@@ -95,7 +109,8 @@ def expose(model: ModelProto, names: Sequence[str]) -> None:
     names = [name for name in _select(main, names, _leaving) if name not in main.outputs]
     ports = _declarations(model.graph, names)
     if untyped := [entry for name, entry in ports.items() if name not in main.inputs]:
-        _type_outputs(model, prove(model), untyped)
+        proved = prove(model)
+        _type_outputs(model, proved, proved.input_symbols, untyped)
     model.graph.output.extend(ports.values())
     drop_named(model.graph.value_info, ports)
 
@@ -169,6 +184,12 @@ def _declarations(graph: GraphProto, names: list[str]) -> dict[str, ValueInfoPro
     return ports
 
 
+def _is_final(main: Scope, entry: ValueInfoProto) -> bool:
+    """An output stays as its author declared it, unless that was with a formula that nobody can read."""
+    texts = (printable(size.dim_param) for size in sizes_in(entry, "dim_param"))
+    return main.is_output(entry.name) and all(text.count("(") <= _MOST_BRACKETS for text in texts)
+
+
 def _type_inputs(main: Scope, entries: list[ValueInfoProto]) -> list[str]:
     """Returns the names of those whose contents were known, and so may have decided shapes."""
     if not entries:
@@ -179,13 +200,14 @@ def _type_inputs(main: Scope, entries: list[ValueInfoProto]) -> list[str]:
         del head.graph.node[max(main.flow.producer.get(name, -1) for name in names) + 1 :]
     proved = prove(head)
     for entry, value in zip(entries, port_values(head, proved, names).values(), strict=True):
-        _write(head, entry, value, lambda _: True)
+        _write(entry, value, lambda _: False)
     return [name for name in names if proved.graph[name].data is not None]
 
 
 def _type_outputs(
     model: ModelProto,
     proved: Analysis,
+    given: Set[str],
     entries: list[ValueInfoProto],
     new_inputs: Sequence[ValueInfoProto] = (),
 ) -> None:
@@ -193,7 +215,7 @@ def _type_outputs(
     values = port_values(model, proved, [entry.name for entry in entries])
     shaped = [entry for entry in (*entries, *new_inputs) if proved.graph[entry.name].dims is not None]
     for entry in entries:
-        _write(model, entry, values[entry.name], lambda names: not names.isdisjoint(proved.input_symbols))
+        _write(entry, values[entry.name], lambda name: is_own_name(name, given))
     withhold_shapes(proved.graph)
     for entry in shaped:
         if proved.graph[entry.name].dims is None:
@@ -201,10 +223,8 @@ def _type_outputs(
                 tensor.ClearField("shape")
 
 
-def _write(
-    model: ModelProto, entry: ValueInfoProto, value: Value, is_claim: Callable[[frozenset[str]], bool]
-) -> None:
-    """`is_claim` picks, by their symbols, the declared sizes that may stay only if the value has them."""
+def _write(entry: ValueInfoProto, value: Value, may_stay: Callable[[str], bool]) -> None:
+    """`may_stay` picks the declared names that can stand for a size that is not known."""
     name = quoted(entry.name)
     if not is_writable(value):
         raise EditError(
@@ -213,10 +233,9 @@ def _write(
         )
     if value.kind == "tensor" and value.dims is None:
         warnings.warn(f"The rank of {name} cannot be inferred, so it has no shape.", stacklevel=4)
-    symbols = Symbols(model, [entry])
-    symbols.replace(
-        {text: UNKNOWN for text, dim in symbols.meanings.items() if is_claim(symbols_of(dim) | {text})}
-    )
+    for size in sizes_in(entry, "dim_param"):
+        if not may_stay(printable(size.dim_param)):
+            size.ClearField("dim_param")
     write_type(value, entry.type)
 
 

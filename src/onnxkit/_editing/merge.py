@@ -47,7 +47,7 @@ from onnxkit._rewriting import (
     substitute_everywhere,
     substitute_in_model,
 )
-from onnxkit._shapes import UNKNOWN, Dim, Value, analyze, read_type, reconcile, symbol, symbols_of
+from onnxkit._shapes import UNKNOWN, Analysis, Dim, Value, analyze, read_type, reconcile, symbol, symbols_of
 from onnxkit._wire import find_all, rows
 from onnxkit._wording import listed, printable, quoted
 from onnxkit.errors import EditError, InferenceError
@@ -70,7 +70,8 @@ def merge(first: ModelProto, second: ModelProto, connections: Connections = ()) 
     require_message(second, ModelProto)
     sources = sources_of_inputs(first, second, connections)
     head, tail = copy.copy(first), copy.copy(second)
-    bound = _match_types(_given_by(head, sources.values()), tail, sources)
+    given = port_values(head, retract_claims(head, sources.values()), sources.values())
+    bound = _match_types(given, tail, sources)
     _align_versions(head, tail)
     _settle_symbols(head, tail, bound)
     merged = join(head, tail, sources)
@@ -169,15 +170,15 @@ def _append_notes(first: ModelProto | GraphProto, second: ModelProto | GraphProt
 # Types and versions
 
 
-def _given_by(model: ModelProto, sources: Collection[str]) -> dict[str, Value]:
-    """The types of the connected values. What the model merely claims of them must not reach the other."""
+def retract_claims(model: ModelProto, sources: Collection[str]) -> Analysis:
+    """What a model merely claims of the connected values must not reach the other. Returns what is proved."""
     proved = prove(model)
     sizes = [proved.graph[name].dims or (UNKNOWN,) for name in sources]
     is_sure = all(
         dim is not UNKNOWN and symbols_of(dim) <= proved.input_symbols for dims in sizes for dim in dims
     )
     correct(proved, doubted=() if is_sure else proved.graph.flow.upstream(sources)[1])
-    return port_values(model, proved, sources)
+    return proved
 
 
 def _match_types(

@@ -72,7 +72,8 @@ def rename(model: ModelProto, names: Mapping[str, str]) -> None:
     for scope in scopes:
         is_closed = scope is main or scope.body is scope.function
         renames = scope.renames if is_closed else scope.renames_among(value_names(scope.body))
-        substitute_locally(scope.body, renames)
+        if renames:
+            substitute_locally(scope.body, renames)
     by_body = {id(scope.body): scope for scope in scopes}
     for training in model.training_info:
         graphs = training.algorithm, training.initialization

@@ -21,6 +21,7 @@ from onnxkit._shapes import (
     has_rule,
     input_symbols,
     is_long,
+    is_own_name,
     map_dims,
     parse_dim,
     substitute,
@@ -67,7 +68,8 @@ def port_values(model: ModelProto, proved: Analysis, names: Iterable[str]) -> di
         for name in gaps:
             value = declared.graph[name]
             if has_foreign:
-                own = {text for dim in value.dims or () for text in symbols_of(dim)} - declared.new_symbols
+                used = {text for dim in value.dims or () for text in symbols_of(dim)}
+                own = {text for text in used if is_own_name(text, proved.input_symbols)}
                 ports[name] = for_interface(value, proved.input_symbols | own)
             elif values[name].dims is None:  # Without a rank, a port is not valid.
                 ports[name] = map_dims(value, lambda _: UNKNOWN)
@@ -176,6 +178,8 @@ class Symbols:
         changes, claims, given = {}, set(), set(input_symbols(self._model.graph))
         for text, old in self.meanings.items():
             new = dims[text] if text in dims else substitute(old, dims)
+            if new == old == symbol(text) and "(" in text and not is_own_name(text, dims.keys()):
+                new = UNKNOWN  # A formula in an exporter's own spelling.
             if isinstance(new, int) and not 0 <= new <= LARGEST_SIZE:
                 raise EditError(f"The dimension {quoted(text)} would be {new:,}, which no size can be.")
             if new != old:

@@ -6,7 +6,7 @@ does both; `Inference` takes one node at a time. A `Value` holds dimensions, eac
 """
 
 from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
-from onnxkit._shapes.annotate import annotate, withhold_shapes
+from onnxkit._shapes.annotate import annotate, is_own_name, withhold_shapes
 from onnxkit._shapes.calls import spell_type
 from onnxkit._shapes.contents import fixed
 from onnxkit._shapes.coverage import Coverage, Loss, Shown, infer

@@ -1,8 +1,8 @@
 """Writes what inference found into the model's `value_info` and outputs."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Set
+from functools import cache, partial
 
 from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
@@ -24,24 +24,23 @@ def annotate(analysis: Analysis, spell: Callable[[Dim], Dim] = lambda dim: dim) 
     `spell` gives what to write for an expression. The analysis loses the shapes that are withheld.
     """
 
-    def is_own_name(name: str) -> bool:
-        """A name that the author chose for a size of an output is part of the model's interface."""
-        if is_made_up(name):
-            return False
-        return analysis.input_symbols.isdisjoint([name, *re.findall(r"\w+", name)])
-
     def for_interface(value: Value) -> Value:
         return map_dims(without_data(value), lambda dim: UNKNOWN if is_long(short := spell(dim)) else short)
 
-    type_of = type_maker(spell)
+    type_of, is_own = type_maker(spell), partial(is_own_name, given=analysis.input_symbols)
     withhold_shapes(analysis.graph)
     for scope in analysis.graph.walk(calls=False):
         graph = scope.body
         if isinstance(graph, GraphProto):
             _add_value_info(scope, graph, spell, type_of)
-            _update(graph.output, scope.results, for_interface, None if scope.parent else is_own_name)
+            _update(graph.output, scope.results, for_interface, None if scope.parent else is_own)
             if scope.parent:
                 _update(graph.input, [scope[entry.name] for entry in graph.input], for_interface)
+
+
+def is_own_name(name: str, given: Set[str]) -> bool:
+    """Whether the author chose a name for a size, as against a formula of the `given` symbols."""
+    return not is_made_up(name) and given.isdisjoint([name, *re.findall(r"\w+", name)])
 
 
 def _add_value_info(

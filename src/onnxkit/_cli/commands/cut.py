@@ -16,26 +16,28 @@ from onnxkit._editing.cut import cut
 @click.option(
     "--input",
     "inputs",
-    metavar="NAME",
+    metavar="PATTERN",
     multiple=True,
-    help="A value to start from. May be repeated. By default, the original inputs that are needed.",
+    help="Values to start from. May be repeated. The model's inputs stay as far as they are needed too.",
 )
 @click.option(
     "--output",
     "outputs",
-    metavar="NAME",
+    metavar="PATTERN",
     multiple=True,
     required=True,
-    help="A value to compute. May be repeated.",
+    help="Values to compute. May be repeated.",
 )
 def command(model: Path, target: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
     """Keep just the part of a model that computes some values.
 
-    The new inputs and outputs get their types by inference.
+    A pattern names values, with *, ? and [...], or else a module, a node or an operator. The new inputs
+    and outputs get their types by inference.
 
     \b
-    Example:
+    Examples:
       onnxkit cut model.onnx -o head.onnx --input features --output logits
+      onnxkit cut model.onnx -o layer.onnx --input layer.3 --output layer.3
     """
     with rewriting(model, target, "Cutting") as loaded:
         cut(loaded, inputs=inputs, outputs=outputs)

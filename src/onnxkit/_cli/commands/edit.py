@@ -29,7 +29,9 @@ from onnxkit._wording import counted
 @shape_option
 @dim_option
 @assume_option
-@click.option("--expose", metavar="NAME", multiple=True, help="Make a value an output too.")
+@click.option(
+    "--expose", metavar="PATTERN", multiple=True, help="Make values outputs too, named as for `cut`."
+)
 @pairs_option("--rename", "renames", "OLD=NEW", "Rename a value. All renames happen at once.")
 @pairs_option("--meta", "metadata", "KEY=VALUE", "Set a metadata entry. Other keys stay.")
 @click.option("--prune", is_flag=True, help="Remove dead nodes, initializers, functions and imports.")
