@@ -56,3 +56,16 @@ printer.to_text(parser.parse_graph("g () => () <float[2] w = {1, 2}> {}"))
 print(*{"numpy", "google.protobuf.descriptor"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".txtpb", b'# comment\rgraph { node { op_type: "Relu" } }\r'),
+        (".onnxtxt", b"# comment\rg (x) => (y) { # comment\r y = Relu (x) }\r"),
+    ],
+)
+def test_a_carriage_return_ends_a_comment(tmp_path, suffix, text, ending):
+    (tmp_path / f"m{suffix}").write_bytes(text + ending)
+    assert [node.op_type for node in onnxkit.load(tmp_path / f"m{suffix}").graph.node] == ["Relu"]

@@ -245,3 +245,22 @@ def test_text_that_is_not_utf8_is_refused_with_the_field_and_the_text(text, also
     with pytest.raises(EncodeError, match=r'^NodeProto.input takes UTF-8 text, found "a\\') as caught:
         make(text)
     assert isinstance(caught.value, also)
+
+
+@pytest.mark.parametrize("values", [[], [1, 2]])
+@pytest.mark.parametrize(
+    "field", ["float_data", "double_data", "int32_data", "uint64_data", "dims", "string_data"]
+)
+def test_numpy_sees_a_list_in_the_type_of_its_field(field, values):
+    fields = {field: [bytes([value]) for value in values] if field == "string_data" else values}
+    ours, theirs = (np.asarray(getattr(cls(**fields), field)) for cls in (TensorProto, onnx.TensorProto))
+    assert (ours.dtype, ours.tolist(), ours.flags.writeable) == (theirs.dtype, theirs.tolist(), True)
+
+
+def test_merged_bytes_that_switch_a_oneof_away_and_back_start_it_afresh():
+    first = ValueInfoProto(type={"tensor_type": {"shape": {"dim": [{"dim_value": 1}]}}}).SerializeToString()
+    more = ValueInfoProto(type={"sequence_type": {}}).SerializeToString() + first
+    ours, theirs = (cls.FromString(first) for cls in (ValueInfoProto, onnx.ValueInfoProto))
+    ours.MergeFromString(more)
+    theirs.MergeFromString(more)
+    assert ours == ValueInfoProto.FromString(theirs.SerializeToString()) == ValueInfoProto.FromString(first)

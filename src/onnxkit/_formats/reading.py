@@ -27,7 +27,7 @@ _DESCRIPTIONS = {_END: "the end of the text", _OPEN_STRING: "a string that never
 
 
 def decode_text(serialized: bytes | str, error_class: type[ParseError] = ParseError) -> str:
-    """The text of a file, without the byte order mark and line ends that Windows adds."""
+    """The text of a file, without the byte order mark and line ends of other systems."""
     try:
         text = serialized if isinstance(serialized, str) else str(serialized, "utf-8")
     except UnicodeDecodeError as error:
@@ -38,6 +38,8 @@ def decode_text(serialized: bytes | str, error_class: type[ParseError] = ParseEr
     # the file was not converted, and a carriage return is part of a value.
     if "\r" in text and text.count("\r\n") == text.count("\n"):
         text = text.replace("\r\n", "\n")
+    elif "\n" not in text:
+        text = text.replace("\r", "\n")
     return text.removeprefix("\ufeff")
 
 
@@ -74,7 +76,7 @@ def describe_value(field: Field[Any]) -> str:
 def token_pattern(alternatives: str) -> re.Pattern[str]:
     """Match one token after any spaces and `#` comments. A character that starts none stands alone."""
     return re.compile(
-        rf"\s*+ (?: \# [^\n]*+ \s*+ )*+ ( {alternatives} | . | \Z )", re.ASCII | re.DOTALL | re.VERBOSE
+        rf"\s*+ (?: \# [^\n\r]*+ \s*+ )*+ ( {alternatives} | . | \Z )", re.ASCII | re.DOTALL | re.VERBOSE
     )
 
 

@@ -161,12 +161,16 @@ cdef inline void close_message(Message message) noexcept:
     PyMem_Free(cells)
 
 
-cdef inline void mark_present(Message message, FieldInfo* field) noexcept:
+cdef void clear_rivals(Message message, FieldInfo* field) noexcept:
     cdef int i
+    for i in range(message.info.count):
+        if message.present & field.rivals & message.info.fields[i].bit:
+            clear_cell(message, message.info.fields[i])
+
+
+cdef inline void mark_present(Message message, FieldInfo* field) noexcept:
     if message.present & field.rivals:
-        for i in range(message.info.count):
-            if message.present & field.rivals & message.info.fields[i].bit:
-                clear_cell(message, message.info.fields[i])
+        clear_rivals(message, field)
     message.present |= field.bit
 
 

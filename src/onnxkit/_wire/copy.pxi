@@ -146,6 +146,25 @@ cdef int merge(Message message, Message source, int depth) except -1:
     return 0
 
 
+cdef int clear_displaced(Message message, const uint8_t* at, Py_ssize_t size) except -1:
+    """Bytes that switch a oneof away and back start its member afresh, which their content does not show."""
+    cdef const uint8_t* end = at + size
+    cdef Record record
+    cdef FieldInfo* field
+    open_message(message)
+    while at < end:
+        at = reread_record(at, end, &record)
+        field = field_for(message.info, &record)
+        if not field:
+            continue
+        if message.present & field.rivals:
+            touch(message)
+            clear_rivals(message, field)
+        elif field.kind == MESSAGE and message.present & field.bit:
+            clear_displaced(child_of(message, field), record.payload, record.value)
+    return 0
+
+
 cdef int merge_unknown(Message message, Message source) except -1:
     cdef Buffer joined = buffer_of(unknown_fields(message) + unknown_fields(source))
     validate(message.info, joined)

@@ -80,6 +80,8 @@ cdef class Message(Part):
     def MergeFromString(self, serialized):
         cdef Message parsed = parse(self.info, frozen(serialized))
         size = parsed.span.size
+        if self.cells or self.span.size:  # An unopened, empty message takes the bytes as they are.
+            clear_displaced(self, parsed.span.start, parsed.span.size)
         merge(self, parsed, 0)
         return size
 

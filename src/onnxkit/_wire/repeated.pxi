@@ -160,7 +160,16 @@ cdef class Repeated(Part):
 @cython.final
 @cython.no_gc
 cdef class RepeatedScalars(Repeated):
-    pass
+    def __array__(self, dtype=None, copy=None):
+        """A new array in the field's own type. Only NumPy calls this, so the import is free."""
+        import numpy
+
+        if copy is False:
+            raise ValueError(f"{label(self.field)} cannot be an array without a copy")
+        if self.field.wire_type == DELIMITED:
+            return numpy.array(self[:], ("U" if self.field.kind == STRING else "S") if dtype is None else dtype)
+        kind = "float32" if self.field.kind == FLOAT else (<Field>self.field.field).kind
+        return numpy.array(numpy.frombuffer(view_numbers(self), kind), dtype)
 
 
 @cython.final

@@ -216,7 +216,7 @@ cdef inline Position token_end(Position at, Position end) noexcept:
         while at < end and at[0] != c'"':
             at += 2 if at[0] == c'\\' else 1
     elif at[0] == c'#':
-        while at < end and at[0] != c'\n':
+        while at < end and at[0] not in b"\n\r":
             at += 1
     return at + 1
 
