@@ -41,6 +41,9 @@ DIFFERENT = {
     "sign of infinity": (floats(1, np.inf), floats(1, -np.inf)),
     "beside an infinity": (floats(1, np.inf), floats(2, np.inf)),
     "beside a mask": (floats(1, -1e9, -1e9), floats(2, -1e9, -1e9)),
+    "beside two masks": (floats(1, -1e9, -2e9), floats(2, -1e9, -2e9)),
+    "beside masked scores": (floats(1, -9999, -10002), floats(1.2, -9999, -10002.2)),
+    "in a mask": (floats(0, -1e9), floats(1, -1e9)),
     "zeros": (floats(0, 0), floats(0, 1e-20)),
     "tiny": (np.array([1e-200]), np.array([2e-200])),
     "huge": (np.array([1e200]), np.array([2e200])),
@@ -268,3 +271,21 @@ def test_a_result_that_differs_is_not_written(cli, tmp_path, monkeypatch):
             assert (result.exit_code, "at_h1" in result.stderr) == (1, True)
             assert list(tmp_path.iterdir()) == [source]
             assert onnxkit.load(source) == chain()
+
+
+def test_a_random_node_keeps_its_seed_when_an_earlier_one_goes():
+    text = "g (float[n] x) => (y) {{ {} r = RandomNormalLike(x) y = Add(x, r) }}"
+    longer, shorter = model_of(text.format("unread = RandomNormalLike(x)")), model_of(text.format(""))
+    assert verify(longer, shorter).agree
+    assert verify(shorter, longer).agree
+
+
+@pytest.mark.parametrize("name", ["masked_image", "upscaled", "variables"])
+def test_data_is_not_taken_for_a_mask_or_a_factor(name):
+    a, b = (model_of(f"g (float[16] {name}) => (y) {{ y = {op}({name}) }}") for op in ("Relu", "Abs"))
+    assert not verify(a, b).agree
+
+
+def test_an_array_is_no_input_set():
+    with pytest.raises(TypeError, match="a dict of arrays"):
+        verify(giving(floats(1)), giving(floats(1)), np.ones((2, 1), np.float32))

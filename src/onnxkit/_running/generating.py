@@ -42,6 +42,7 @@ _MOVERS = {
 }
 _JOINERS = {"Concat", "Where", "Min", "Max"}
 _WORDS = ("the", "cat", "sat", "on", "a", "Mat", "42", "café")
+_FACTOR = re.compile(r"(scale|temp|temperature|speed|rate|std|stddev|var|variance|sigma)s?(?![a-z])")
 _ITEMS = 3
 _UNBOUNDED = 10
 
@@ -77,14 +78,14 @@ class Generator:
         element, shape, random = DTYPES[port.dtype], shapes[name], case.random
         if element.kind == "string":
             return np.array(random.choice(_WORDS, shape), object)
-        if "mask" in name.lower():
+        if re.search("mask(?!ed)", name.lower()):
             # PyTorch's padding masks mark what is left out.
             return np.full(shape, "pad" not in name.lower() or element.kind != "bool").astype(element.dtype)
         if element.kind == "bool":
             is_switch = math.prod(shape) == 1
             return np.full(shape, case.number % 2 == 0) if is_switch else random.random(shape) < 0.5
         if element.kind in ("float", "complex"):
-            is_factor = len(shape) <= 1 and re.search(r"scale|temp|speed|rate|std|var|sigma", name.lower())
+            is_factor = len(shape) <= 1 and _FACTOR.search(name.lower())
             is_tame = is_factor or case.style == "tame"
             numbers = (
                 random.uniform(0.5 if is_factor else 0.05, 0.95, shape)

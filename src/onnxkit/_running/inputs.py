@@ -131,6 +131,10 @@ def _given_sets(inputs: Inputs, ports: Mapping[str, Value]) -> Iterable[tuple[st
     if isinstance(inputs, str | os.PathLike):
         return read_sets(Path(inputs), ports)
     sets = [inputs] if isinstance(inputs, Mapping) else list(inputs)
+    if not all(isinstance(values, Mapping) for values in sets):
+        raise TypeError(
+            "`inputs` takes a path, a dict of arrays by their inputs' names, or a list of such dicts."
+        )
     if not sets:
         raise RunError("The list of input sets is empty.")
     return [(f"input set {number}", values) for number, values in enumerate(sets, 1)]

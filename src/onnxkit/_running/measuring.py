@@ -9,7 +9,8 @@ from onnxkit._tensors import Array, element_type_of, np
 from onnxkit._wording import counted
 
 _STEP = 1 << 18  # Elements at a time, since each is widened to 64 bits.
-_FILL_RATIO = 1000
+_FILL_BITS = 10
+_EXPONENTS = 1025
 
 
 class Gap(NamedTuple):
@@ -152,33 +153,34 @@ def _pieces(array: Array) -> Iterator[Array]:
 def _float_gap(a: Array, b: Array) -> Gap:
     if a.dtype == b.dtype and np.array_equal(a, b):
         return Gap()
-    sums = _Sums()
+    whole, rest = _Sums(), _Sums()
     with np.errstate(all="ignore"):
-        fill = _fill_value(a)
+        fill = _smallest_fill(a)
         for x, y in zip(_pieces(a), _pieces(b), strict=False):
             finite = np.isfinite(x) & np.isfinite(y)
             if not (finite.all() or ((x == y) | finite | (np.isnan(x) & np.isnan(y))).all()):
                 return Gap(math.inf, math.inf, None, _describe_faults(a, b))
-            counts = finite if fill is None else finite & ((x != fill) | (y != fill))
-            sums.add(*((x, y) if counts.all() else (x[counts], y[counts])))
-    return sums.gap()
+            whole.add(*((x, y) if finite.all() else (x[finite], y[finite])))
+            if fill is not None:
+                ordinary = np.abs(x) < fill
+                rest.add(x[ordinary], y[ordinary])
+    if (gap := rest.gap()).size == math.inf:  # Beside the fill there are only zeros, as in a mask itself.
+        gap = gap._replace(relative_error=gap.max_error, cosine=1.0)
+    return worst([whole.gap(), gap])
 
 
-def _fill_value(array: Array) -> float | None:
-    """A number such as the -1e9 of masked scores, beside which no error in the others would show."""
+def _smallest_fill(array: Array) -> float | None:
+    """From where on the elements are like the -1e9 of masked scores, which would hide the others' errors."""
     if array.dtype.kind == "c":
         return None
-    fill = max((_largest(piece) for piece in _pieces(array)), key=abs, default=0.0)
-    if abs(fill) < _FILL_RATIO:
-        return None
-    rest = max(abs(_largest(piece[piece != fill])) for piece in _pieces(array))
-    return fill if abs(fill) > _FILL_RATIO * rest > 0 else None
-
-
-def _largest(piece: Array) -> float:
-    """The finite element of the greatest magnitude."""
-    finite = piece[np.isfinite(piece)]
-    return max(float(finite.min(initial=0)), float(finite.max(initial=0)), key=abs)
+    # All that is below 1 counts as one size, 0 included.
+    counts = sum(
+        np.bincount(np.frexp(piece[np.isfinite(piece)])[1].clip(0), minlength=_EXPONENTS)
+        for piece in _pieces(array)
+    )
+    exponents = np.flatnonzero(counts)
+    beyond_a_gap = exponents[1:][np.diff(exponents) >= _FILL_BITS]
+    return 2.0 ** (int(beyond_a_gap[0]) - 1) if beyond_a_gap.size else None
 
 
 class _Sums:

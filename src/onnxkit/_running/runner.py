@@ -69,6 +69,14 @@ class Runner:
             cycle = describe_cycle([repr(self.scope.node(index)) for index in error.vertices])
             raise RunError(f"The nodes of {self.name} form a cycle: {cycle}") from None
         self._session: Session | None = None
+        self._seed_numbers: dict[str, int] = {}
+
+    def draw_like(self, other: "Runner") -> None:
+        """Before a run: if the other model has these random nodes and more, take its seeds for them."""
+        theirs = {node.label: position for position, node in enumerate(other.random_nodes)}
+        labels = {node.label for node in self.random_nodes}
+        if len(labels) == len(self.random_nodes) and labels < theirs.keys():
+            self._seed_numbers = theirs
 
     def run(self, feeds: Mapping[str, Any]) -> Values:
         return self.load().run(feeds)
@@ -87,8 +95,9 @@ class Runner:
     def prepared(self) -> ModelProto:
         """The copy that runs. It has every value of the main graph, under the same name."""
         model = for_runtime(self.model, self.name)
-        for number, node in enumerate(_random_nodes(model) if self.random_nodes else ()):
+        for position, node in enumerate(_random_nodes(model) if self.random_nodes else ()):
             if "seed" not in node.attributes:
+                number = self._seed_numbers.get(node.label, position)
                 # The seeds 0 and 1 give the same numbers, and neighbours give related ones.
                 seed = 1 + zlib.crc32(b"%d" % number) % _LARGEST_SEED
                 value = seed if node.op_type == "Dropout" else float(seed)

@@ -144,7 +144,7 @@ def compare_layers(
     return pair.compare(next(trial.feeds for trial in found if not trial.is_superseded)).layers()
 
 
-_State = Literal["informative", "all NaN", "all zeros", "empty"]
+_State = Literal["informative", "all NaN", "all infinite", "all zeros", "empty"]
 
 
 @dataclass
@@ -164,6 +164,8 @@ class _Pair:
 
     def __init__(self, a: Runner, b: Runner, renames: Mapping[str, str], ignore_types: bool) -> None:
         self.a, self.b, self._ignore_types = a, b, ignore_types
+        a.draw_like(b)
+        b.draw_like(a)
         self.reasons: list[str] = []
         self.notes: list[str] = []
         self._ports = input_values(b.model.graph)
@@ -276,6 +278,8 @@ class _Pair:
                 result.states[name] = "empty"
             elif contents.nans == contents.elements:
                 result.states[name] = "all NaN"
+            elif contents.infinities == contents.elements:
+                result.states[name] = "all infinite"
             else:
                 is_zero = contents.minimum == contents.maximum == 0 and not contents.infinities
                 result.states[name] = "all zeros" if is_zero else "informative"
@@ -319,7 +323,7 @@ def _output_error(name: str, results: list[_Result], tolerance: float) -> Output
 def _weak_outputs(results: list[_Result]) -> Iterator[str]:
     for name in results[0].gaps:
         states = {result.states.get(name) for result in results}
-        if states <= {"all zeros", "empty"}:
+        if states <= {"all infinite", "all zeros", "empty"}:
             yield f"A's {quoted(name)} is {min(map(str, states))} on these inputs, which shows little."
         elif "informative" in states and all(name in r.with_nan and not r.gaps[name].reason for r in results):
             yield f"{quoted(name)} has NaN in the same places in both models. `onnxkit run` finds its origin."
