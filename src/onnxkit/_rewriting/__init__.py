@@ -13,7 +13,7 @@ from onnxkit._rewriting.evaluate import can_evaluate, evaluate, fixed_shape, is_
 from onnxkit._rewriting.lists import drop_named, forget, keep_named, keep_where, reorder
 from onnxkit._rewriting.node import EditableNode, Operand
 from onnxkit._rewriting.patterns import Part, Pattern, constant, either, op, optional
-from onnxkit._rewriting.rules import Replacement, Rule, apply, rule
+from onnxkit._rewriting.rules import Replacement, Rule, apply, rule, without_collection
 from onnxkit._rewriting.substitution import (
     Renames,
     nested_names,

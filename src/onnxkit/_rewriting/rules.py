@@ -52,7 +52,7 @@ def rule(*patterns: Pattern) -> Callable[[Callable[..., Replacement]], Rule]:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """Python's collector would go through all the nodes again and again, and find next to nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -63,7 +63,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collection()
+@without_collection()
 def apply(block: Block, rules: Sequence[Rule], roots: Iterable[Workspace] | None = None) -> Counter[str]:
     """Run the rules on all nodes in and below `roots`, and count what each did."""
     worklist = _Worklist(block, rules)

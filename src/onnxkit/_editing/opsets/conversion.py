@@ -9,6 +9,7 @@ from onnxkit._editing.opsets.walk import Route, bring_to_target, find_route
 from onnxkit._graph import Node, Scope, canonical_domain, describe_node
 from onnxkit._operators import LATEST_OPSETS, ONNX_DOMAIN, find_schema, min_ir_version, runtime_schema
 from onnxkit._proto import ModelProto, require_message
+from onnxkit._rewriting import without_collection
 from onnxkit._shapes import OMITTED
 from onnxkit._wire import rows
 from onnxkit._wording import counted, listed, quoted
@@ -35,7 +36,7 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
             f"Cannot convert to opset {version}: the choice is from 1 to {LATEST_OPSETS[domain]}."
         )
     try:
-        with Job(model, domain, version) as job:
+        with without_collection(), Job(model, domain, version) as job:
             if refusals := [line for scope in job.scopes for line in _convert_body(job, scope)]:
                 heading = f"{counted(len(refusals), 'node')} cannot be brought to opset {version}:"
                 raise ConvertError("\n  ".join([heading, *refusals]))
@@ -108,7 +109,7 @@ def _convert_node(draft: Draft, route: Route) -> None:
         if draft.op_type in _ADOPTED and draft.opset:
             draft.opset = _ADOPTED[draft.op_type]
             first_step = _lower_mixed_types
-    if route.has_steps and draft.scope.function:
+    if route.has_steps and draft.scope.function and draft.job.facts.omits_inputs:
         _clear_omitted_inputs(draft)
     bring_to_target(draft, first_step)
     if original.proto.device_configurations:

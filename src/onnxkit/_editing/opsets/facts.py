@@ -12,6 +12,7 @@ from onnxkit._graph import (
     Scope,
     all_bodies,
     bound_names,
+    canonical_domain,
     free_names,
     function_key,
     input_names,
@@ -20,6 +21,9 @@ from onnxkit._graph import (
 )
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, ModelProto, ValueInfoProto
 from onnxkit._shapes import NOTHING, TypedScope, Value, analyze, join, tensor_value, to_type_proto
+from onnxkit._wire import rows
+
+_CALL_FIELDS = "domain", "op_type", "overload", "input"
 
 Slot: TypeAlias = tuple[FunctionKey, str]
 """An attribute of a function."""
@@ -46,6 +50,16 @@ class Facts:
                 if node.callee in self.functions:
                     calls[node.callee].append(node)
         return calls
+
+    @cached_property
+    def omits_inputs(self) -> bool:
+        """Whether any call leaves out an input of its function."""
+        counts = {key: len(function.input) for key, function in self.functions.items()}
+        calls = (row for body in all_bodies(self._model) for row in rows(body.node, *_CALL_FIELDS))
+        return any(
+            sum(map(bool, inputs)) < counts.get((canonical_domain(domain), name, overload), 0)
+            for domain, name, overload, inputs in calls
+        )
 
     # Values
 
