@@ -55,6 +55,16 @@ def test_cutting_at_a_constant_removes_the_shapes_that_it_decided():
     assert run(model, feeds, optimized=True)["s"].tolist() == [3, 2]
 
 
+def test_it_does_so_in_branches_and_where_the_rank_is_lost():
+    model = parse("""g (bool c, float[1, 2, 1] x) => (int64[?] s) <int64[1] axes = {0}, float[2, 1] a> {
+        a = If(c) <then_branch = t () => (float[2, 1] p) { p = Squeeze(x, axes) },
+                   else_branch = e () => (float[2, 1] q) { q = Squeeze(x, axes) }>
+        s = Shape(a) }""")
+    editing.cut(model, inputs=["axes"], outputs=["s"])
+    feeds = {"c": np.array(True), "x": np.ones((1, 2, 1), "f"), "axes": np.int64([2])}
+    assert run(model, feeds, optimized=True)["s"].tolist() == [1, 2]
+
+
 def test_a_part_does_not_keep_what_only_the_rest_needed():
     model = parse("""g (float[n] x) => (float[?] y) <int64[1] zero = {0}, int64[1] four = {4}> {
         first = Slice(x, zero, four) y = Reshape(x, four) }""")
@@ -127,6 +137,7 @@ JOINS = [
     ("first", "expected"),
     [
         (STALE, [3, 2]),
+        ("g (float[a, b] x) => (float[5, 2] y) { y = Squeeze(x) }", [3, 2]),
         (
             """g (float[batch, 2] x) => (float[2, 9] y) <int64[2, 9] found> {
             found = NonZero(x) y = Cast<to = 1>(found) }""",

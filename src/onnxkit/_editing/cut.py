@@ -55,49 +55,23 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
             takes. The model's own inputs stay as far as they are needed too.
     """
     require_message(model, ModelProto)
-    main = Scope(model.graph, model)
-    outputs, named = _select(main, outputs, _leaving), distinct(inputs)
-    if not outputs:
-        raise EditError("A cut needs at least one output.")
-    chosen = _select(main, named, _entering)
-    nodes, values = needed_by(main, outputs, given=set(chosen))
-    values.update(named)
-    inputs = _all_inputs(main, [name for name in chosen if name in values], values)
-    new_inputs = [name for name in inputs if name not in main.inputs]
-    unneeded = all_but(main, nodes, values.difference(new_inputs))
-    ports = _declarations(model.graph, inputs + outputs)
-    had_contents = _type_inputs(main, [ports[name] for name in new_inputs])
-    starts = set(inputs)
-    untyped = [name for name in outputs if name not in starts and not _is_final(main, ports[name])]
-    former = [entry for entry in model.graph.output if entry.name in values and entry.name not in ports]
-    foreign = foreign_values(model.graph, local_functions(model)) if former else ()
-    former = [copy.copy(entry) for entry in former if entry.name in foreign]
-    has_producers = any(main.flow.producer.get(name) in nodes for name in new_inputs)
-
-    def reduce(graph: GraphProto) -> None:
-        remove(graph, unneeded._replace(values=unneeded.values.difference(new_inputs)))
-        graph.input[:], graph.output[:] = [ports[name] for name in inputs], [ports[name] for name in outputs]
-        drop_named(graph.value_info, {*ports, *(entry.name for entry in former)})
-        graph.value_info.extend(former)
-        _rename_rivals(graph, new_inputs, has_producers)
-
+    plan = _Cut(model, inputs, outputs)
+    had_contents = _type_inputs(plan.main, plan.new_inputs)
     # The part is inferred by itself: what held of the whole may have rested on the nodes that go.
     part, proved = copy.copy(model), None
-    if new_inputs or untyped:
-        reduce(part.graph)
+    if plan.new_inputs or plan.new_outputs:
+        plan.apply(part.graph)
         proved = prove(part)
         given = proved.input_symbols.union(input_symbols(model.graph))
-        _type_outputs(
-            part, proved, given, [ports[name] for name in untyped], [ports[name] for name in new_inputs]
-        )
+        _type_outputs(part, proved, given, plan.new_outputs, plan.new_inputs)
     if model.training_info:
         warnings.warn("The cut model has no training information, which needs the whole graph.", stacklevel=2)
 
     model.ClearField("training_info")
-    reduce(model.graph)
+    plan.apply(model.graph)
     if proved:
         carry_over(proved, part, model)
-        correct(proved, doubted=proved.graph.flow.downstream(had_contents)[1] if had_contents else ())
+        correct(proved, proved.graph.flow.downstream(had_contents) if had_contents else None)
     drop_unused_functions(model)
     drop_unused_imports(model)
 
@@ -113,6 +87,58 @@ def expose(model: ModelProto, names: Sequence[str]) -> None:
         _type_outputs(model, proved, proved.input_symbols, untyped)
     model.graph.output.extend(ports.values())
     drop_named(model.graph.value_info, ports)
+
+
+class _Cut:
+    """What is to stay of the main graph. `new_inputs` and `new_outputs` have yet to get their types."""
+
+    def __init__(self, model: ModelProto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        main = self.main = Scope(model.graph, model)
+        outputs, chosen = _select(main, outputs, _leaving), _select(main, inputs, _entering)
+        if not outputs:
+            raise EditError("A cut needs at least one output.")
+        nodes, values = needed_by(main, outputs, given=set(chosen))
+        values.update(distinct(inputs))  # One that is given by its name stays, even if nothing reads it.
+        inputs = _all_inputs(main, [name for name in chosen if name in values], values)
+        ports = _declarations(model.graph, [*inputs, *outputs])
+        self._inputs, self._outputs = [ports[name] for name in inputs], [ports[name] for name in outputs]
+
+        starts = self._starts = set(inputs) - main.inputs.keys()
+        self.new_inputs = [entry for entry in self._inputs if entry.name in starts]
+        computed = set(outputs).difference(inputs)
+        self.new_outputs = [
+            port for port in self._outputs if port.name in computed and not _is_final(main, port)
+        ]
+        unneeded = all_but(main, nodes, values - starts)
+        self._unneeded = unneeded._replace(values=unneeded.values - starts)
+        self._keeps_a_producer = any(main.flow.producer.get(name) in nodes for name in starts)
+        # An output that becomes an inner value may have the only declaration of its type.
+        inner = (main.outputs.keys() & values) - ports.keys()
+        foreign = inner and inner & foreign_values(model.graph, local_functions(model))
+        self._inner = [copy.copy(entry) for entry in model.graph.output if entry.name in foreign]
+
+    def apply(self, graph: GraphProto) -> None:
+        remove(graph, self._unneeded)
+        graph.input[:], graph.output[:] = self._inputs, self._outputs
+        drop_named(graph.value_info, {entry.name for entry in (*self._inputs, *self._outputs, *self._inner)})
+        graph.value_info.extend(self._inner)
+        if self._keeps_a_producer or not self._starts.isdisjoint(nested_names(graph)):
+            _rename_rivals(graph, self._starts)
+
+
+def _rename_rivals(graph: GraphProto, new_inputs: set[str]) -> None:
+    """Rename the other values that have a new input's name.
+
+    Those are the outputs of a node that stays for the sake of another output, and the values of
+    subgraphs that came too early to see the input.
+    """
+    fresh = FreshNames(value_names(graph))
+    rename_nested(graph, fresh.make, only=new_inputs)
+    for index, (outputs,) in enumerate(list(rows(graph.node, "output"))):
+        for name in filter(new_inputs.__contains__, outputs):
+            node, unused = graph.node[index], fresh.make(f"{name}_unused")
+            node.output[outputs.index(name)] = unused
+            substitute_in_sharding(node, {name: unused})
 
 
 # Which values are meant
@@ -237,21 +263,3 @@ def _write(entry: ValueInfoProto, value: Value, may_stay: Callable[[str], bool])
         if not may_stay(printable(size.dim_param)):
             size.ClearField("dim_param")
     write_type(value, entry.type)
-
-
-def _rename_rivals(graph: GraphProto, new_inputs: list[str], has_producers: bool) -> None:
-    """Rename the other values that have a new input's name.
-
-    Those are the outputs of a node that stays for the sake of another output, and the values of
-    subgraphs that came too early to see the input.
-    """
-    names = set(new_inputs)
-    if not names or (not has_producers and names.isdisjoint(nested_names(graph))):
-        return
-    fresh = FreshNames(value_names(graph))
-    rename_nested(graph, fresh.make, only=names)
-    for index, (outputs,) in enumerate(list(rows(graph.node, "output"))):
-        for name in (name for name in outputs if name in names):
-            node, unused = graph.node[index], fresh.make(f"{name}_unused")
-            node.output[outputs.index(name)] = unused
-            substitute_in_sharding(node, {name: unused})

@@ -177,7 +177,7 @@ def retract_claims(model: ModelProto, sources: Collection[str]) -> Analysis:
     is_sure = all(
         dim is not UNKNOWN and symbols_of(dim) <= proved.input_symbols for dims in sizes for dim in dims
     )
-    correct(proved, doubted=() if is_sure else proved.graph.flow.upstream(sources)[1])
+    correct(proved, None if is_sure else proved.graph.flow.upstream(sources))
     return proved
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from onnxkit._graph import FunctionKey, all_bodies, callee_key, local_functions
 from onnxkit._proto import Message, ModelProto, SimpleShardedDimProto, TensorShapeProto, ValueInfoProto
-from onnxkit._rewriting import Block, apply, correct_declarations, for_interface
+from onnxkit._rewriting import Block, apply, correct_declarations, for_interface, nested_names
 from onnxkit._shapes import (
     UNKNOWN,
     Analysis,
@@ -79,8 +79,19 @@ def port_values(model: ModelProto, proved: Analysis, names: Iterable[str]) -> di
 # After a change
 
 
-def correct(proved: Analysis, doubted: Container[str] = ()) -> None:
-    """Remove or rewrite the declarations of all graphs that an analysis shows to be untrue."""
+def correct(proved: Analysis, doubted_part: tuple[set[int], set[str]] | None = None) -> None:
+    """Remove or rewrite the declarations of all graphs that an analysis shows to be untrue.
+
+    In `doubted_part`, some nodes and values of the main graph, so are the sizes that it does not prove.
+    """
+    main = proved.graph
+    nodes, doubted = doubted_part or (set(), set())
+    if doubted and main.model and (foreign := foreign_values(main.body, local_functions(main.model))):
+        reached, behind = main.flow.downstream(foreign)
+        nodes, doubted = nodes - reached, doubted - behind
+    doubted = doubted.union(
+        *(nested_names(main.node(index).proto) for index in main.children if index in nodes)
+    )
     for scope in proved.graph.walk(calls=False):
         correct_declarations(scope, scope.values.__getitem__, proved.input_symbols, doubted=doubted)
 

@@ -35,16 +35,23 @@ def correct_declarations(
         proved: Gives what follows of a value from the model's inputs.
         given: The symbols of those inputs.
         only: The values to look at. By default, all.
-        doubted: The values of which a size that rests on data counts as untrue too.
+        doubted: The values of which a size that is not proved counts as untrue too.
     """
     verdicts: dict[Hashable, bool] = {}
+
+    def known(name: str, stated: Value) -> Value:
+        found = proved(name)
+        if name in doubted and found.dims is None and stated.dims:
+            return found._replace(dims=(UNKNOWN,) * len(stated.dims))
+        return found
 
     def untrue(entries: RepeatedMessages[ValueInfoProto]) -> Iterator[int]:
         for index, (name, declared) in enumerate(rows(entries, "name", "type")):
             if only is None or name in only:
-                _, found, doubts = key = declared, proved(name), name in doubted
+                key = declared, proved(name), name in doubted
                 if key not in verdicts:
-                    verdicts[key] = _contradicts(found, read_type(entries[index].type), given, doubts)
+                    stated = read_type(entries[index].type)
+                    verdicts[key] = _contradicts(known(name, stated), stated, given, name in doubted)
                 if verdicts[key]:
                     yield index
 
@@ -53,8 +60,9 @@ def correct_declarations(
     if isinstance(body, GraphProto):
         for entries in (body.output, body.input) if scope.parent else (body.output,):
             for entry in [entries[index] for index in untrue(entries)]:
-                found = for_interface(proved(entry.name), given)
-                if not same_type(found._replace(dtype=0), read_type(entry.type)):
+                stated = read_type(entry.type)
+                found = for_interface(known(entry.name, stated), given)
+                if not same_type(found._replace(dtype=0), stated):
                     entry.ClearField("type")
                 write_type(found, entry.type, lambda name: name not in given)
 
