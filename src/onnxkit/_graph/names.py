@@ -1,6 +1,7 @@
 """The names that bodies define and read. The empty name, an omitted optional value, is never one."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from onnxkit._graph.bodies import Body, all_bodies, nodes_with_subgraphs, subgraphs
 from onnxkit._proto import FunctionProto, GraphProto, Message, ModelProto, NodeProto, TensorAnnotation
@@ -26,15 +27,19 @@ def initializer_names(body: Body) -> list[str]:
 
 def defined_names(body: Body) -> set[str]:
     """The inputs, initializers and node outputs of the body itself."""
-    names = {name for (outputs,) in rows(body.node, "output") for name in outputs}
+    names = set(_names_in_nodes(body, "output"))
     names.update(input_names(body), initializer_names(body))
     names.discard("")
     return names
 
 
+def _names_in_nodes(body: Body, *fields: str) -> Iterable[str]:
+    return chain.from_iterable(chain.from_iterable(rows(body.node, *fields)))
+
+
 def free_names(graph: GraphProto) -> list[str]:
     """What a graph reads, at any depth, and does not define, in the order of first use."""
-    read = [name for (inputs,) in rows(graph.node, "input") for name in inputs]
+    read = list(_names_in_nodes(graph, "input"))
     read += [name for node in nodes_with_subgraphs(graph).values() for name in captured_names(node)]
     defined = defined_names(graph)
     return [name for name in dict.fromkeys(read + output_names(graph)) if name and name not in defined]
@@ -76,9 +81,11 @@ def value_names(root: Message) -> set[str]:
     """Every name that is defined, read or described in any scope at or below `root`."""
     names = annotated_names(root)
     for body in all_bodies(root):
-        names.update(defined_names(body), output_names(body))
-        names.update(name for (inputs,) in rows(body.node, "input") for name in inputs)
-        names.update(name for (name,) in rows(body.value_info, "name"))
+        names.update(input_names(body), initializer_names(body), output_names(body))
+        names.update(
+            _names_in_nodes(body, "input", "output"), chain.from_iterable(rows(body.value_info, "name"))
+        )
+    names.discard("")
     return names
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from onnxkit._graph import FunctionKey, local_functions, select_nodes
+from onnxkit._graph import FunctionKey, local_functions, select_names, select_nodes
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes.analysis import analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate
@@ -184,7 +183,7 @@ def _shown(main: TypedScope, patterns: list[str]) -> list[Shown]:
     names = [printable(name) for _, name, _, _ in defined]
     picked: set[int] = set()
     for pattern in map(printable, patterns):
-        matching = {pattern, *fnmatch.filter(names, pattern)}
+        matching = set(select_names(pattern, names))
         places = set()
         with suppress(EditError):
             places = {node.place for node in select_nodes(scopes, [pattern])}
