@@ -176,3 +176,49 @@ def test_a_tensor_that_reads_its_source_twice_does_not_take_exponential_time():
     for _ in range(60):
         tensor = tensor.map(np.add, tensor)
     assert tensor.array[0] == 2.0**60
+
+
+@pytest.mark.parametrize(
+    ("call", "pattern", "count"),
+    [
+        ("Transpose <perm = [0]> (x)", op.Transpose("x", perm=[0]), 1),
+        ("LeakyRelu <alpha = 0.1> (x)", op.LeakyRelu("x", alpha=0.1), 1),
+        ("LeakyRelu(x)", op.LeakyRelu("x", alpha=0.01), 1),
+        ("LeakyRelu(x)", op.LeakyRelu("x", alpha=0.1), 0),
+    ],
+)
+def test_an_attribute_matches_as_it_is_written_in_python(call, pattern, count):
+    model = parse(f"g (float[2] x) => (float[2] y) {{ y = {call} }}")
+    assert sum(applied(model, rule(pattern)(lambda node, x: x)).values()) == count
+
+
+RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
+
+
+def test_a_whole_number_serves_for_a_float_attribute():
+    leaky = rule(op.Relu("x"))(lambda node, x, slope=0: node.become("LeakyRelu", x, alpha=slope))
+    model = parse(RELU)
+    applied(model, leaky, feeds=X)
+    assert op_types(model.graph) == ["LeakyRelu"]
+
+
+def test_a_rule_may_return_the_output_itself():
+    assert applied(parse(RELU), rule(op.Relu)(lambda node: node.output())) == {}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda node: False, lambda node: node.become("Max", "x", 0.0), lambda node: node.after("Abs")],
+    ids=["false", "number", "node"],
+)
+def test_what_is_no_value_is_refused(function):
+    model = parse(RELU)
+    with refused(model, "Expected a value's name", TypeError):
+        applied(model, rule(op.Relu)(function))
+
+
+def test_mistakes_in_making_a_rule_are_named():
+    with pytest.raises(TypeError, match='takes "weight", which its patterns do not bind'):
+        rule(op.Transpose(constant("w")))(lambda node, weight: weight)
+    with pytest.raises(TypeError, match="takes rules"):
+        applied(parse(RELU), lambda node: None)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from onnxkit._builders import make_attribute
 from onnxkit._graph import Node, attribute_graphs
+from onnxkit._operators import Schema, known_schema
 from onnxkit._proto import AttributeProto, NodeProto, TensorProto
 from onnxkit._rewriting.lists import keep_where
 from onnxkit._rewriting.tensor import Tensor
@@ -114,7 +115,7 @@ class EditableNode(Node):
             op_type=op_type,
             input=self._names(inputs),
             output=list(outputs),
-            attribute=_attributes(attributes or {}),
+            attribute=self._attributes(attributes or {}, op_type, domain),
             domain=domain or None,
         )
         if name := self.proto.name:
@@ -129,7 +130,7 @@ class EditableNode(Node):
     def become(self, op_type: str, *inputs: Operand, domain: str = "", **attributes: Any) -> None:
         """Turn into another operator. The node keeps its name, and its outputs theirs."""
         self.scope.require_import(domain)
-        given = _attributes(attributes)
+        given = self._attributes(attributes, op_type, domain)
         self.set_inputs(inputs)
         self._write(op_type, domain, given)
 
@@ -138,7 +139,7 @@ class EditableNode(Node):
 
         Unless it has other readers, `other` goes, and passes on its name.
         """
-        given = _attributes(other.attributes | attributes)
+        given = self._attributes(other.attributes | attributes, other.op_type, other.domain)
         self.set_inputs(inputs)
         self._write(other.op_type, other.domain, given)
         if other.scope.is_editable and not any(map(other.scope.is_needed, other.outputs)):
@@ -147,7 +148,7 @@ class EditableNode(Node):
 
     def set(self, name: str, value: Any) -> None:
         """Give an attribute a value, or leave it out with None."""
-        given = _attributes({name: value})
+        given = self._attributes({name: value}, self.op_type, self.domain)
         with self.scope.changing(self, graphs=_has_graphs(given) or name in self.graphs):
             keep_where(self.proto.attribute, lambda attribute: attribute.name != name)
             self.proto.attribute.extend(given)
@@ -171,11 +172,15 @@ class EditableNode(Node):
         scope = self.scope
         if len(operands) > len(self.outputs):
             raise EditError(f"{self} has {counted(len(self.outputs), 'output')}, not {len(operands)}.")
+        for operand in operands:
+            _require_operand(operand)
         replacements = {
             name: operand
             for name, operand in zip(self.outputs, operands, strict=False)
             if operand is not None and scope.is_needed(name)
         }
+        if any(isinstance(operand, str) and operand in self.outputs for operand in replacements.values()):
+            return  # It is needed to give that value.
         if any(scope.is_needed(name) and name not in replacements for name in self.outputs):
             return  # Another output is still read, so the node would have to stay beside its replacement.
         if not self._would_come_back(replacements):
@@ -210,6 +215,10 @@ class EditableNode(Node):
             del proto.attribute[:]
             proto.attribute.extend(attributes)
 
+    def _attributes(self, values: Mapping[str, Any], op_type: str, domain: str) -> list[AttributeProto]:
+        schema = known_schema(op_type, self.scope.opsets.get(domain, 1), domain) if values else None
+        return [_attribute(name, value, schema) for name, value in values.items() if value is not None]
+
     def _names(self, operands: Iterable[Operand]) -> tuple[str, ...]:
         names = [
             operand or "" if operand is None or isinstance(operand, str) else self._name_of(operand)
@@ -220,6 +229,7 @@ class EditableNode(Node):
         return tuple(names)
 
     def _name_of(self, operand: Tensor | Array) -> str:
+        _require_operand(operand)
         tensor = operand if isinstance(operand, Tensor) else Tensor(operand)
         return self.scope.share_constant(tensor, f"{printable(self.output())}_constant", self.rank)
 
@@ -228,11 +238,15 @@ class EditableNode(Node):
         return self.scope.block.names.make(f"{printable(self.output())}_{op_type}")
 
 
-def _attributes(values: Mapping[str, Any]) -> list[AttributeProto]:
-    return [_attribute(name, value) for name, value in values.items() if value is not None]
+def _require_operand(operand: object) -> None:
+    """A Python number has no element type, and would silently become a float64, an int64 or a bool."""
+    if type(operand) in (bool, int, float) or isinstance(operand, Node):
+        raise TypeError(f"Expected a value's name, a Tensor, a NumPy array or None, not {operand!r}.")
 
 
-def _attribute(name: str, value: Any) -> AttributeProto:
+def _attribute(name: str, value: Any, schema: Schema | None) -> AttributeProto:
+    if type(value) is int and schema and (known := schema.attributes.get(name)):
+        value = float(value) if known.type == AttributeProto.FLOAT else value
     if isinstance(value, AttributeProto):
         attribute = copy.copy(value)
         attribute.name = name

@@ -8,6 +8,7 @@ A string matches any value, and binds its name. A name that occurs twice must be
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,7 +38,8 @@ class Pattern:
 
     def __call__(self, *inputs: Part, **attributes: Any) -> Pattern:
         """With these inputs, or any if none is given, and these values of attributes."""
-        return replace(self, inputs=inputs or None, attributes=attributes or None)
+        stored = {name: _as_stored(value) for name, value in attributes.items()}
+        return replace(self, inputs=inputs or None, attributes=stored or None)
 
     def named(self, name: str) -> Pattern:
         """Binds the node to a name."""
@@ -57,7 +59,9 @@ class Pattern:
         if self.op_types and (node.op_type not in self.op_types or node.domain != self.domain):
             return
         try:
-            if self.attributes and any(node[name] != value for name, value in self.attributes.items()):
+            if self.attributes and any(
+                _as_stored(node[key]) != value for key, value in self.attributes.items()
+            ):
                 return
         except Unresolved:
             return
@@ -115,6 +119,27 @@ def either(*choices: Part) -> Part:
 def optional(part: Part) -> Part:
     """Matches also an input that is left out. The rule then gets None for its names."""
     return _Optional(part)
+
+
+def names_in(part: Part) -> set[str]:
+    """All that a match may bind."""
+    match part:
+        case Pattern():
+            return {part.name}.union(*map(names_in, part.inputs or ()))
+        case _Either():
+            return set().union(*map(names_in, part.choices))
+        case _Optional():
+            return names_in(part.part)
+        case _Constant():
+            return {part.name}
+    return {part} if isinstance(part, str) else set()
+
+
+def _as_stored(value: Any) -> Any:
+    """An attribute holds a float in 32 bits."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_as_stored, value))
+    return array("f", [value])[0] if isinstance(value, float) else value
 
 
 def _match_inputs(node: Node, parts: tuple[Part, ...], position: int, bound: Bindings) -> Iterator[Bindings]:

@@ -12,10 +12,10 @@ from typing import TypeAlias
 from onnxkit._graph import Unresolved
 from onnxkit._rewriting.block import Block
 from onnxkit._rewriting.node import EditableNode, Operand
-from onnxkit._rewriting.patterns import Bindings, Pattern
+from onnxkit._rewriting.patterns import Bindings, Pattern, names_in
 from onnxkit._rewriting.workspace import Workspace
 from onnxkit._shapes import Undetermined
-from onnxkit._wording import counted
+from onnxkit._wording import counted, listed
 from onnxkit.errors import EditError
 
 Replacement: TypeAlias = "Operand | tuple[Operand, ...] | list[Operand]"
@@ -34,7 +34,12 @@ class Rule:
         self.name = function.__name__
         self.__doc__ = function.__doc__
         code = function.__code__
-        self.parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+        named = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+        bound = set().union(*map(names_in, patterns))
+        self.parameters = [name for name in named if name in bound]
+        required = code.co_varnames[1 : code.co_argcount - len(function.__defaults__ or ())]
+        if unbound := [name for name in required if name not in bound]:
+            raise TypeError(f"Rule {self.name} takes {listed(unbound)}, which its patterns do not bind.")
 
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
@@ -66,6 +71,8 @@ def without_collection() -> Iterator[None]:
 @without_collection()
 def apply(block: Block, rules: Sequence[Rule], roots: Iterable[Workspace] | None = None) -> Counter[str]:
     """Run the rules on all nodes in and below `roots`, and count what each did."""
+    if not all(isinstance(rule, Rule) for rule in rules):
+        raise TypeError("`apply` takes rules, one an argument. `@rule(op.Relu)` makes one of a function.")
     worklist = _Worklist(block, rules)
     scopes = block.roots() if roots is None else list(roots)
     # The worklist follows a change to its neighbours. A pattern may reach further, so it takes a

@@ -122,7 +122,7 @@ _RELU6 = op.Clip(op.Add("x", 3), 0, 6)
 
 
 @rule(
-    op.Mul("x", op.HardSigmoid("x", alpha=0.1666666716337204, beta=0.5)),
+    op.Mul("x", op.HardSigmoid("x", alpha=1 / 6, beta=0.5)),
     op.Mul("x", op.Div(_RELU6, 6)),
     op.Div(op.Mul("x", _RELU6), 6),
 )
