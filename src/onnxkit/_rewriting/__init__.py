@@ -26,5 +26,5 @@ from onnxkit._rewriting.substitution import (
     substitute_in_sharding,
     substitute_locally,
 )
-from onnxkit._rewriting.tensor import SMALL, Tensor, computed_together
+from onnxkit._rewriting.tensor import SMALL, Tensor, computed_together, from_bytes
 from onnxkit._rewriting.workspace import CONSTANTS_OF_ANY_TYPE, Workspace

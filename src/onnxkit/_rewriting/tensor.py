@@ -152,16 +152,19 @@ class Tensor:
             raise ValueError(f"{self} cannot take the shape {list(dims)}.")
         if self._proto is None:
             return Tensor(self.array.reshape(dims))
-        proto = copy.copy(self._proto)
-        proto.dims[:] = dims
-        tensor = Tensor(proto)
-        tensor._steps = self._steps
-        return tensor
+        return self._as(self.dtype, dims)
 
     def astype(self, dtype: int) -> Tensor:
         """With the elements converted as NumPy does it, to a `TensorProto.DataType`."""
         target = DTYPES[dtype].dtype
         return self.computed(dtype, self.shape, lambda array: array.astype(target), self)
+
+    def _as(self, dtype: int, shape: tuple[int, ...]) -> Tensor:
+        proto = self.to_proto()
+        proto.data_type, proto.dims[:] = dtype, shape
+        tensor = Tensor(proto)
+        tensor._steps = self._steps
+        return tensor
 
     def _release(self) -> None:
         if self._array is None and self._proto is not None and not is_lazy(self._proto):
@@ -179,6 +182,11 @@ def computed_together(
     for tensor in tensors:
         tensor._steps = 1 + sum(source._steps for source in sources)
     return tensors
+
+
+def from_bytes(data: Tensor, dtype: int, shape: tuple[int, ...]) -> Tensor:
+    """A computed tensor's `raw_data` as another type. It spares the slow import of ml_dtypes."""
+    return data._as(dtype, shape)
 
 
 def _results(function: Callable[..., Sequence[Any]], sources: Sequence[Tensor]) -> list[Array]:

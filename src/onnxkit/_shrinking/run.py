@@ -49,6 +49,7 @@ def shrink(
     inputs: Inputs | None = None,
     activations: bool = False,
     max_error: float | None = None,
+    symmetric: bool = False,
     runtime_operators: bool = False,
     weights_only: bool = False,
     convert_io: bool = False,
@@ -69,6 +70,7 @@ def shrink(
         activations: Also quantize what the layers read and write, to the ranges that it has on `inputs`.
         max_error: Give each layer the lowest precision, down to `to`, that keeps the relative error of the
             outputs within this. Without `inputs`, it is measured on generated ones.
+        symmetric: Do without zero points, as some accelerators must. It costs accuracy.
         runtime_operators: Write onnxruntime's MatMulNBits and GatherBlockQuantized.
         weights_only: Store weights in 16 bits, and go on computing in float32.
         convert_io: Give float32 inputs and outputs the 16-bit type too, unless that is not safe.
@@ -77,7 +79,7 @@ def shrink(
     require_message(model, ModelProto)
     patterns = tuple(distinct(keep if isinstance(keep, str) else list(keep)))
     request = Request(
-        to, patterns, block_size, activations, runtime_operators, weights_only, convert_io, freeze
+        to, patterns, block_size, activations, symmetric, runtime_operators, weights_only, convert_io, freeze
     )
     if max_error is not None and not 0 < max_error < math.inf:
         raise EditError(f"The largest error must be a finite number above 0, not {max_error}.")

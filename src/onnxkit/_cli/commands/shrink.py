@@ -43,6 +43,7 @@ _TOLERANCES = {"float16": 0.01, "bfloat16": 0.05, "int8": 0.1, "int4": 0.5}
     metavar="E",
     help="Give each layer the lowest precision that keeps the outputs' relative error within E.",
 )
+@click.option("--symmetric", is_flag=True, help="Do without zero points, as some accelerators must.")
 @click.option("--runtime-operators", is_flag=True, help="Write onnxruntime's own quantized operators.")
 @click.option("--weights-only", is_flag=True, help="Store weights in 16 bits, and compute in float32.")
 @click.option("--convert-io", is_flag=True, help="Give inputs and outputs the 16-bit type too.")

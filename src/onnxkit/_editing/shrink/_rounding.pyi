@@ -8,13 +8,18 @@ def to_float16(numbers: Array, halves: Array) -> None:
 def to_bfloat16(numbers: Array, halves: Array) -> None:
     """The same for bfloat16."""
 
+def pack_nibbles(codes: Array, packed: Array) -> None:
+    """Put the low four bits of two flat uint8 codes in one, the first in the low half."""
+
 def quantize(
     weights: Array,
     codes: Array,
     scales: Array,
+    zero_points: Array,
     block_size: int,
     low: int,
     high: int,
+    is_symmetric: bool,
     trials: Array,
     spare_bits: int,
     least_scale: float,
@@ -25,6 +30,7 @@ def quantize(
         weights: A finite float32 matrix, with any strides.
         codes: An int8 matrix of the same shape.
         scales: A float32 matrix with a column for each block.
+        zero_points: The same in int8, for the code that stands for 0. It is 0 if `is_symmetric`.
         trials: The scales to try, as float32 multiples of the one that clips nothing.
         spare_bits: How many of a scale's lowest bits must be 0, so that a narrower type holds it.
         least_scale: The smallest scale. With `spare_bits`, each is a multiple of it.

@@ -19,6 +19,7 @@ Key: TypeAlias = tuple[str, str]
 
 ASKED = "asked for"
 TOO_SENSITIVE = "the error would be too large"
+TOO_SMALL = "too small to gain by it"
 ALREADY_QUANTIZED = "part of the model's own quantization"
 OVERRIDABLE = "an input's default, which --freeze makes a constant"
 

@@ -10,6 +10,7 @@ from onnxkit._editing.shrink.choice import (
     ASKED,
     OVERRIDABLE,
     TOO_SENSITIVE,
+    TOO_SMALL,
     Extents,
     Key,
     Record,
@@ -191,7 +192,7 @@ class _Writer:
                 self._cast(flow, wide, to_narrow=False)
             return
         if exact and tensor.size > 1:
-            reason = self._hazards.misfits.get(exact[0]) or exact[0].step.reason or "too small to gain by it"
+            reason = self._hazards.misfits.get(exact[0]) or exact[0].step.reason or TOO_SMALL
             self._record.keep_weight(reason, flow.name, tensor.nbytes)
         if narrow and is_weight(tensor.shape):
             self._cast(flow, narrow, to_narrow=True)

@@ -25,7 +25,7 @@ BY_CHANNEL, WITH_HALVES, IN_BLOCKS = 13, 19, 21
 _DEFAULT_BLOCKS = {"int4": 32, "int8": 0}
 _RUNTIME_BLOCK = 128  # onnxruntime's own operators know no scales by channel.
 _SHORTEST_BLOCK = 16
-_NEGLIGIBLE = 1e-4  # of all weights. Such a one may well be added to every token.
+_MINOR = 0.02  # A table that is this share of all weights, or less, holds positions: each token needs it.
 
 
 class Scheme(NamedTuple):
@@ -33,6 +33,7 @@ class Scheme(NamedTuple):
 
     type: str
     block_size: int
+    is_symmetric: bool
     form: Literal["standard", "MatMulNBits", "GatherBlockQuantized"] = "standard"
 
 
@@ -43,6 +44,7 @@ class Quantized(NamedTuple):
     position: int
     scales: Tensor
     is_by_channel: bool
+    """Whether it has int8 codes with one scale for each of its own channels."""
 
 
 @dataclass(frozen=True)
@@ -51,23 +53,26 @@ class Style:
 
     block_size: int | None
     runtime_operators: bool
+    is_symmetric: bool
     for_activations: bool
-    """Whether weights get zero points and annotations, as the integer kernels of accelerators expect."""
+    """Whether it is all spelt out and annotated, as the integer kernels of accelerators expect."""
 
     def scheme(self, weight: Weight, wanted: str, total: int) -> Scheme:
         """`total` is the number of elements in all weights."""
-        length = weight.tensor.shape[weight.axes.summed]
+        main = weight.main_use
+        name = "int8" if main.is_lookup and weight.tensor.size < _MINOR * total else wanted
+        # The rows of an embedding have no outliers for a zero point to make room for.
+        is_symmetric = self.is_symmetric or self.for_activations or (main.is_lookup and name == "int8")
         # The first filter of an image model has three channels, and a depthwise one has one.
-        if length < _SHORTEST_BLOCK and weight.tensor.rank > 2:
-            return Scheme("int8", 0)
-        name = "int8" if weight.main_use.is_lookup and weight.tensor.size < _NEGLIGIBLE * total else wanted
+        if weight.tensor.shape[weight.axes.summed] < _SHORTEST_BLOCK and weight.tensor.rank > 2:
+            return Scheme("int8", 0, is_symmetric)
         block_size = _DEFAULT_BLOCKS[name] if self.block_size is None else self.block_size
-        if self.runtime_operators and weight.main_use.dtype != TensorProto.BFLOAT16:
-            if all(use.order == weight.main_use.order and _is_product(use) for use in weight.uses):
-                return Scheme(name, block_size or _RUNTIME_BLOCK, "MatMulNBits")
+        if self.runtime_operators and main.dtype != TensorProto.BFLOAT16:
+            if all(use.order == main.order and _is_product(use) for use in weight.uses):
+                return Scheme(name, block_size or _RUNTIME_BLOCK, is_symmetric, "MatMulNBits")
             if name == "int4" and all(use.order == (0, 1) and use.is_lookup for use in weight.uses):
-                return Scheme(name, block_size or _RUNTIME_BLOCK, "GatherBlockQuantized")
-        return Scheme(name, block_size)
+                return Scheme(name, block_size or _RUNTIME_BLOCK, is_symmetric, "GatherBlockQuantized")
+        return Scheme(name, block_size, is_symmetric)
 
 
 def _is_product(use: Use) -> bool:
@@ -124,6 +129,11 @@ def _store(weight: Weight, suffix: str, tensor: Tensor) -> str:
     return name
 
 
+def _store_all(weight: Weight, parts: list[Tensor]) -> list[str]:
+    """Side by side, so that a save computes them once."""
+    return [_store(weight, *pair) for pair in zip(("quantized", "scale", "zero_point"), parts, strict=False)]
+
+
 def _store_as_float16(weight: Weight) -> None:
     scope = weight.scope
     readers = list(scope.readers(weight.name))
@@ -139,13 +149,11 @@ class _Codes:
         main, axes = weight.main_use, weight.axes
         self._order = _wanted_order(main)
         axis = self._order.index(axes.summed if scheme.block_size else axes.channels)
-        self._layout = Layout(axis, scheme.block_size)
-        codes, self._scales = quantized(
-            weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype
-        )
-        self._names = [_store(weight, "quantized", codes), _store(weight, "scale", self._scales)]
-        if for_activations and scheme == ("int8", 0, "standard") and not main.is_lookup:
-            self._names.append(_store(weight, "zero_point", Tensor(np.zeros(self._scales.shape, np.int8))))
+        self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric)
+        parts = quantized(weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype)
+        self._scales = parts[1]
+        is_spelt_out = for_activations and not main.is_lookup
+        self._names = _store_all(weight, parts[: 2 if scheme.is_symmetric and not is_spelt_out else 3])
         if for_activations:
             annotate(weight.scope, *self._names)
 
@@ -165,7 +173,7 @@ class _Codes:
 
     def _dequantized(self, use: Use) -> str:
         """A tied weight is transposed as codes, which a runtime does once, when it loads the model."""
-        node, (axis, block_size), names = use.node, self._layout, self._names
+        node, (axis, block_size, _), names = use.node, self._layout, self._names
         perm = [self._order.index(axis) for axis in _wanted_order(use)]
         if perm != sorted(perm):
             turned = names if block_size else names[:1]
@@ -174,19 +182,23 @@ class _Codes:
 
     def _look_up(self, use: Use) -> None:
         """Only the rows that are asked for are dequantized."""
-        node, (codes, scales) = use.node, self._names
+        node, (codes, *parameters) = use.node, self._names
         indices = node.input(1)
         if self._scheme.type == "int4":  # Gather takes no int4.
             codes = node.before("Cast", codes, to=TensorProto.INT8)
+            parameters[1:] = [node.before("Cast", name, to=TensorProto.INT8) for name in parameters[1:]]
         if not self._layout.block_size:
             # A column broadcasts along the rows, whatever the rank of the indices.
-            scales = node.before("Unsqueeze", scales, np.array([1], np.int64))
-        factors = node.before("Gather", scales, indices)
+            parameters = [node.before("Unsqueeze", name, np.array([1], np.int64)) for name in parameters]
+        scales, *zero_points = [node.before("Gather", name, indices) for name in parameters]
         node.set_input(0, codes)
-        if self._layout.block_size:
-            node.after("DequantizeLinear", factors, axis=-1, block_size=self._layout.block_size)
-        else:
-            node.after("Cast", to=use.dtype).after("Mul", factors)
+        if block_size := self._layout.block_size:
+            node.after("DequantizeLinear", scales, *zero_points, axis=-1, block_size=block_size)
+            return
+        last = node.after("Cast", to=use.dtype)
+        for name in zero_points:
+            last = last.after("Sub", node.before("Cast", name, to=use.dtype))
+        last.after("Mul", scales)
 
 
 def _is_turned_gemm(use: Use) -> bool:
@@ -199,11 +211,12 @@ def _wanted_order(use: Use) -> tuple[int, ...]:
 
 def _use_runtime_operator(weight: Weight, scheme: Scheme) -> None:
     integer, main, block_size = INTEGERS[scheme.type], weight.main_use, scheme.block_size
+    layout = Layout(1, block_size, scheme.is_symmetric)
     if scheme.form == "MatMulNBits":
-        codes, scales = packed_for_runtime(weight.tensor, main.order[::-1], integer, block_size, main.dtype)
+        parts = packed_for_runtime(weight.tensor, main.order[::-1], integer, layout, main.dtype)
     else:
-        codes, scales = quantized(weight.tensor, main.order, integer, Layout(1, block_size), main.dtype)
-    stored, factors = _store(weight, "quantized", codes), _store(weight, "scale", scales)
+        parts = quantized(weight.tensor, main.order, integer, layout, main.dtype)
+    stored, *parameters = _store_all(weight, parts[: 2 if scheme.is_symmetric else 3])
     rows, columns = (weight.tensor.shape[axis] for axis in main.order)
     # Level 4 multiplies in 8-bit integers, as the kernel does that the standard form is fused into.
     product = {"K": rows, "N": columns, "bits": DTYPES[integer.dtype].bits, "accuracy_level": 4}
@@ -212,5 +225,5 @@ def _use_runtime_operator(weight: Weight, scheme: Scheme) -> None:
         operands = (stored, node.input(1)) if use.is_lookup else (node.input(0), stored)
         attributes = {"gather_axis": 0, "quantize_axis": 1} if use.is_lookup else product
         node.become(
-            scheme.form, *operands, factors, domain=RUNTIME_DOMAIN, block_size=block_size, **attributes
+            scheme.form, *operands, *parameters, domain=RUNTIME_DOMAIN, block_size=block_size, **attributes
         )

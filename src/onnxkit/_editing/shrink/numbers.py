@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from onnxkit._editing.shrink import _rounding
 from onnxkit._proto import TensorProto
-from onnxkit._rewriting import Tensor, computed_together
-from onnxkit._tensors import DTYPES, Array, np
+from onnxkit._rewriting import Tensor, computed_together, from_bytes
+from onnxkit._tensors import DTYPES, Array, ElementType, np
 
 _T = TypeVar("_T")
 
@@ -35,18 +35,16 @@ HALVES = {
 
 
 class Integer(NamedTuple):
-    """A type of codes, which stand for multiples of a scale."""
+    """A type of codes. Less their zero point, they stand for multiples of a scale."""
 
     dtype: int
-    low: int
-    high: int
     trials: tuple[float, ...]
     """A scale below 1 clips the largest weights, and holds the others more finely."""
 
 
 INTEGERS = {
-    "int8": Integer(TensorProto.INT8, -127, 127, (1.0, 0.99)),
-    "int4": Integer(TensorProto.INT4, -8, 7, (1.07, 1.0, 0.93, 0.86, 0.79)),
+    "int8": Integer(TensorProto.INT8, (1.0,)),
+    "int4": Integer(TensorProto.INT4, (1.0, 0.92)),
 }
 
 # For each type of scales: the bits that it has less than float32, and its smallest step.
@@ -91,9 +89,9 @@ def narrowed(tensor: Tensor, dtype: int) -> Tensor:
     def narrow(array: Array) -> Array:
         flat, halves = array.reshape(-1), np.empty(array.size, np.uint16)
         _in_slabs(lambda part: convert(_as_float32(flat[part]), halves[part]), flat.size, _SLAB)
-        return halves.view(DTYPES[dtype].dtype).reshape(array.shape)
+        return halves
 
-    return Tensor.computed(dtype, tensor.shape, narrow, tensor)
+    return from_bytes(Tensor.computed(TensorProto.UINT16, [tensor.size], narrow, tensor), dtype, tensor.shape)
 
 
 class Layout(NamedTuple):
@@ -102,6 +100,8 @@ class Layout(NamedTuple):
     axis: int
     block_size: int = 0
     """So many neighbours along the axis do. With 0, all that have one place on it."""
+    is_symmetric: bool = False
+    """Whether every zero point is 0."""
 
     def scales_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if not self.block_size:
@@ -112,38 +112,58 @@ class Layout(NamedTuple):
 def quantized(
     tensor: Tensor, order: tuple[int, ...], integer: Integer, layout: Layout, scale_type: int
 ) -> list[Tensor]:
-    """The codes and the scales of a tensor whose axes are first put in `order`."""
+    """The codes, scales and zero points of a tensor whose axes are first put in `order`."""
     shape = tuple(tensor.shape[axis] for axis in order)
+    element = DTYPES[integer.dtype]
+    few = layout.scales_shape(shape)
 
-    def compute(array: Array) -> tuple[Array, Array]:
-        codes, scales = _quantize(array.transpose(order), integer, layout, scale_type)
-        if DTYPES[integer.dtype].is_packed:
-            codes &= 0x0F
-        return codes.view(DTYPES[integer.dtype].dtype), scales
+    def compute(array: Array) -> tuple[Array, Array, Array]:
+        codes, scales, zero_points = _quantize(array.transpose(order), integer, layout, scale_type)
+        return _packed(codes, element), scales, _packed(zero_points, element)
 
-    headers = [(integer.dtype, shape), (scale_type, layout.scales_shape(shape))]
-    return computed_together(headers, compute, tensor)
+    many_bytes, few_bytes = ((TensorProto.UINT8, [element.byte_size(math.prod(s))]) for s in (shape, few))
+    codes, scales, zero_points = computed_together(
+        [many_bytes, (scale_type, few), few_bytes], compute, tensor
+    )
+    return [from_bytes(codes, element.code, shape), scales, from_bytes(zero_points, element.code, few)]
+
+
+def _packed(codes: Array, element: ElementType) -> Array:
+    flat: Array = codes.ravel().view(np.uint8)
+    if not element.is_packed:
+        return flat
+    packed = np.empty(element.byte_size(flat.size), np.uint8)
+    _rounding.pack_nibbles(flat, packed)
+    return packed
 
 
 def packed_for_runtime(
-    tensor: Tensor, order: tuple[int, ...], integer: Integer, block_size: int, scale_type: int
+    tensor: Tensor, order: tuple[int, ...], integer: Integer, layout: Layout, scale_type: int
 ) -> list[Tensor]:
-    """As MatMulNBits takes a matrix: each row in whole blocks of bytes, with unsigned codes."""
-    rows, columns = (tensor.shape[axis] for axis in order)
-    bits, blocks = DTYPES[integer.dtype].bits, -(-columns // block_size)
+    """The same as MatMulNBits takes it: unsigned, and each row in whole blocks and whole bytes."""
+    rows, blocks = layout.scales_shape(tuple(tensor.shape[axis] for axis in order))
+    element = DTYPES[integer.dtype]
 
-    def compute(array: Array) -> tuple[Array, Array]:
-        codes, scales = _quantize(array.transpose(order), integer, Layout(1, block_size), scale_type)
-        whole = np.pad(codes.view(np.uint8), [(0, 0), (0, blocks * block_size - columns)])
-        whole += 1 << (bits - 1)
-        packed = whole if bits == 8 else whole[:, ::2] | whole[:, 1::2] << 4
-        return packed.reshape(rows, blocks, -1), scales
+    def packed(codes: Array, size: int) -> Array:
+        whole = np.pad(codes.view(np.uint8), [(0, 0), (0, size * 8 // element.bits - codes.shape[1])])
+        whole += 1 << (element.bits - 1)
+        return _packed(whole, element).reshape(rows, size)
 
-    headers = [(TensorProto.UINT8, (rows, blocks, block_size * bits // 8)), (scale_type, (rows, blocks))]
-    return computed_together(headers, compute, tensor)
+    def compute(array: Array) -> tuple[Array, Array, Array]:
+        codes, scales, zero_points = _quantize(array.transpose(order), integer, layout, scale_type)
+        return (
+            packed(codes, blocks * block_bytes).reshape(rows, blocks, -1),
+            scales,
+            packed(zero_points, row_bytes),
+        )
+
+    block_bytes, row_bytes = element.byte_size(layout.block_size), element.byte_size(blocks)
+    shapes = (rows, blocks, block_bytes), (rows, blocks), (rows, row_bytes)
+    types = TensorProto.UINT8, scale_type, TensorProto.UINT8
+    return computed_together(list(zip(types, shapes, strict=True)), compute, tensor)
 
 
-def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -> tuple[Array, Array]:
+def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -> tuple[Array, Array, Array]:
     """The loop sees a matrix in whose rows the weights of one scale lie side by side."""
     place = -1 if layout.block_size else 0
     moved = np.moveaxis(array, layout.axis, place)
@@ -154,16 +174,24 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
     is_turned = array.ndim == 2 and layout.axis != place % 2
     codes = np.empty(weights.shape, np.int8, "F" if is_turned else "C")
     scales = np.empty((rows, -(-columns // block_size)), np.float32)
-    grid = (block_size, integer.low, integer.high, np.array(integer.trials, np.float32), *_SCALES[scale_type])
+    zero_points = np.empty(scales.shape, np.int8)
+    high = 2 ** (DTYPES[integer.dtype].bits - 1) - 1
+    # Integer kernels may overflow on -128 times -128, and int4 cannot spare a code.
+    low = -high if layout.is_symmetric and integer.dtype == TensorProto.INT8 else -high - 1
+    grid = (low, high, layout.is_symmetric, np.array(integer.trials, np.float32), *_SCALES[scale_type])
 
     def quantize(part: slice) -> None:
-        _rounding.quantize(_as_float32(weights[part], "A"), codes[part], scales[part], *grid)
+        results = codes[part], scales[part], zero_points[part]
+        _rounding.quantize(_as_float32(weights[part], "A"), *results, block_size, *grid)
+
+    def in_place(found: Array) -> Array:
+        if not layout.block_size:
+            return found.reshape(-1)
+        return np.moveaxis(found.reshape(*moved.shape[:-1], -1), place, layout.axis)
 
     _in_slabs(quantize, rows, max(_SLAB // columns // _FEWEST_ROWS, 1) * _FEWEST_ROWS)
-    if layout.block_size:
-        scales = np.moveaxis(scales.reshape(*moved.shape[:-1], -1), place, layout.axis)
-    scales = scales.reshape(layout.scales_shape(array.shape)).astype(DTYPES[scale_type].dtype, copy=False)
-    return np.moveaxis(codes.reshape(moved.shape), place, layout.axis), scales
+    codes = np.moveaxis(codes.reshape(moved.shape), place, layout.axis)
+    return codes, in_place(scales).astype(DTYPES[scale_type].dtype, copy=False), in_place(zero_points)
 
 
 def _as_float32(array: Array, layout: str = "C") -> Array:

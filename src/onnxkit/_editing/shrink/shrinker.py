@@ -36,6 +36,7 @@ class Request:
     keep: tuple[str, ...] = ()
     block_size: int | None = None
     activations: bool = False
+    symmetric: bool = False
     runtime_operators: bool = False
     weights_only: bool = False
     convert_io: bool = False
@@ -46,6 +47,7 @@ class Request:
             raise not_among("shrink", "type", str(self.to), TYPES)
         for_integers = {
             "A block size": self.block_size is not None,
+            "Symmetry": self.symmetric,
             "Quantizing activations": self.activations,
             "The use of onnxruntime's operators": self.runtime_operators,
         }
@@ -79,7 +81,9 @@ class Shrinker:
         _require_shrinkable(model)
         self.model, self.request = model, request
         self._selection = Selection(model, request.keep)
-        self._style = Style(request.block_size, request.runtime_operators, request.activations)
+        self._style = Style(
+            request.block_size, request.runtime_operators, request.symmetric, request.activations
+        )
         self._extents = Extents()
         if request.freeze or model.ir_version < CONSTANTS_ARE_INPUTS_BELOW:
             _freeze(model)

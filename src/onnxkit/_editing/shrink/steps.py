@@ -279,7 +279,7 @@ def _can_set_type(node: EditableNode) -> bool:
 
 def _element_types(block: Block) -> defaultdict[int, dict[str, int]]:
     """By the `id` of each body, what all its calls agree on."""
-    block.all_tops()  # A body keeps its `id` only while it is held.
+    block.roots()  # A body keeps its `id` only while it is held.
     found: defaultdict[int, dict[str, int]] = defaultdict(dict)
     for scope in analyze(block.model).graph.walk():
         types = found[id(scope.body)]

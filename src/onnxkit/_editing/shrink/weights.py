@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnxkit._editing.shrink.choice import (
     ALREADY_QUANTIZED,
     ASKED,
+    TOO_SMALL,
     Extents,
     Key,
     Selection,
@@ -29,6 +30,7 @@ MASK = 1e4
 
 _SHORTEST_RUN = 4  # A scale takes as much room as four codes.
 _FEWEST_ELEMENTS = 64
+_NEGLIGIBLE = 1e-4  # of all weights. Such a table may well be added to every token.
 
 
 class Axes(NamedTuple):
@@ -92,8 +94,10 @@ def find_weights(block: Block, selection: Selection) -> list[Weight]:
                 weight = Weight(scope, name, tensor, (scope.path, name))
                 search = _Search(block, selection, weight)
                 weight.uses += search.uses(scope, name, tuple(range(tensor.rank)), tensor.dtype)
-                weight.reason = ASKED if weight.is_asked else weight.reason or _unfit(weight)
                 found.append(weight)
+    total = sum(weight.tensor.size for weight in found)
+    for weight in found:
+        weight.reason = ASKED if weight.is_asked else weight.reason or _unfit(weight, total)
     return found
 
 
@@ -206,14 +210,16 @@ def scales_codes(node: EditableNode) -> bool:
     return False
 
 
-def _unfit(weight: Weight) -> str:
+def _unfit(weight: Weight, total: int) -> str:
     tensor = weight.tensor
     if not weight.is_a_layers:
         return "read by no layer"
     if len({use.dtype for use in weight.uses}) > 1:
         return "read in several types"
     if tensor.size < max(_FEWEST_ELEMENTS, _SHORTEST_RUN * tensor.shape[weight.axes.channels]):
-        return "too small to gain by it"
+        return TOO_SMALL
+    if weight.main_use.is_lookup and tensor.size < _NEGLIGIBLE * total:
+        return TOO_SMALL
     if weight.main_use.is_lookup and _is_exact_table(tensor):
         return "a table of whole numbers, masks or sines"
     return ""
