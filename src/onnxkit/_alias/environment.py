@@ -12,6 +12,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from importlib.metadata import DistributionFinder, MetadataPathFinder
 from pathlib import Path
 from typing import NoReturn
@@ -23,11 +24,12 @@ from onnxkit.errors import OnnxkitError
 _STARTUP = Path(__file__).absolute().parent / "startup" / "sitecustomize.py"
 # A package, so that its bytecode lies inside it and goes with it.
 _PACKAGE = "_onnxkit_alias"
-# Python 3.15 and later read the `.start` file, and then skip the import in the `.pth` file (PEP 829).
-_SWITCHES = {
-    f"{_PACKAGE}.start": f"{_PACKAGE}:install\n",
-    f"{_PACKAGE}.pth": f"import {_PACKAGE}; {_PACKAGE}.install()\n",
-}
+# Python 3.18 ignores imports in a `.pth` file (PEP 829). Its successor, the `.start` file, works from 3.15,
+# but makes each start import pkgutil and re.
+if sys.version_info >= (3, 18):
+    _SWITCH, _SWITCH_TEXT = f"{_PACKAGE}.start", f"{_PACKAGE}:install\n"
+else:
+    _SWITCH, _SWITCH_TEXT = f"{_PACKAGE}.pth", f"import {_PACKAGE}; {_PACKAGE}.install()\n"
 _OTHER_WAYS = "Use a virtual environment, or `onnxkit alias run`."
 
 
@@ -42,8 +44,10 @@ class Status:
 def status() -> Status:
     folder = _site_packages()
     real = MetadataPathFinder.find_distributions(DistributionFinder.Context(name="onnx"))
-    is_on = all((folder / name).exists() for name in (_PACKAGE, *_SWITCHES))
-    return Status(is_on, str(folder), next((found.version for found in real), None))
+    # A distribution without the package is the placeholder that keeps pip from installing it.
+    version = next((found.version for found in real), None) if PathFinder.find_spec("onnx") else None
+    is_on = all((folder / name).exists() for name in (_PACKAGE, _SWITCH))
+    return Status(is_on, str(folder), version)
 
 
 def turn_on() -> None:
@@ -57,8 +61,7 @@ def turn_on() -> None:
         module.parent.mkdir(exist_ok=True)
         write_file(module, _STARTUP.read_bytes())
         py_compile.compile(str(module), doraise=True)
-        for name, line in _SWITCHES.items():
-            write_file(folder / name, line.encode())
+        write_file(folder / _SWITCH, _SWITCH_TEXT.encode())
     except BaseException:
         turn_off()
         raise
@@ -66,8 +69,8 @@ def turn_on() -> None:
 
 def turn_off() -> None:
     folder = _site_packages()
-    # The switches go first, so that no Python starts with one that leads nowhere.
-    present = [folder / name for name in (*_SWITCHES, _PACKAGE) if (folder / name).exists()]
+    # The switch goes first, so that no Python starts with one that leads nowhere.
+    present = [folder / name for name in (_SWITCH, _PACKAGE) if (folder / name).exists()]
     if present:
         _require_writable(folder)
     for path in present:
