@@ -187,3 +187,14 @@ def test_the_backend_of_onnxruntime(aliased):
             base.Backend.run_node(node, [], opset_version=19)
         """
     )
+
+
+def test_a_converted_model_has_inferred_shapes(aliased):
+    text = '<ir_version: 8, opset_import: ["": 13]> g (float[n] x) => (float[n] y) {r = Relu(x) y = Neg(r)}'
+    (expected,) = onnx.version_converter.convert_version(onnx.parser.parse_model(text), 18).graph.value_info
+    aliased(
+        f"""
+        converted = onnx.version_converter.convert_version(onnx.parser.parse_model({text!r}), 18)
+        assert converted.graph.value_info == [onnx.ValueInfoProto.FromString({expected.SerializeToString()})]
+        """
+    )

@@ -108,17 +108,8 @@ def torch_onnx():
 @job
 def onnxscript():
     import onnx
-    from onnxscript import FLOAT, optimizer, script
-    from onnxscript import opset18 as op
-
-    @script()
-    def halve_until_small(x: FLOAT[4]) -> FLOAT[4]:  # noqa: F821
-        for _ in range(3):
-            if op.ReduceMax(x, keepdims=0) > 1.0:  # noqa: SIM108
-                x = x / 2.0
-            else:
-                x = op.Identity(x)
-        return x
+    from onnxscript import optimizer
+    from script import halve_until_small
 
     onnx.save(halve_until_small.to_model_proto(), "script.onnx")
     onnx.save(optimizer.optimize(onnx.load(BERT)), "optimized.onnx")
@@ -240,7 +231,7 @@ def onnxmltools():
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     x = np.random.default_rng(0).standard_normal((200, 4))
-    trees = lightgbm.LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1).fit(x, x[:, 0] > x[:, 1])
+    trees = lightgbm.LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1).fit(x, x.argmax(1))
     model = convert_lightgbm(trees, "trees", initial_types=[("x", FloatTensorType([None, 4]))])
     utils.save_model(model, "trees.onnx")
 

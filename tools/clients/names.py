@@ -53,7 +53,9 @@ def exists(name):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    folders = [path for name in PACKAGES for path in importlib.util.find_spec(name).submodule_search_locations]
+    folders = [
+        path for name in PACKAGES for path in importlib.util.find_spec(name).submodule_search_locations
+    ]
     sources = (path.read_bytes() for folder in folders for path in Path(folder).rglob("*.py"))
     names = {name for source in sources if MENTION.search(source) for name in names_in(source)}
     print(*sorted(name for name in names if name.startswith("onnx.") and exists(name)), sep="\n")

@@ -24,7 +24,6 @@ _PUBLIC = (
     "shape_inference",
     "tools.update_model_dims",
     "utils",
-    "version_converter",
 )
 _ALIAS_ONLY = (
     "_mapping",
@@ -42,6 +41,7 @@ _ALIAS_ONLY = (
     "tools",
     "tools.replace_constants",
     "version",
+    "version_converter",
 )
 _GENERATED = (
     "onnx_pb",
