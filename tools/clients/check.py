@@ -64,21 +64,28 @@ def models_in(folder):
     return sorted(path for path in found if not path.parts[0].startswith("."))
 
 
+def without_accidents(path):
+    """A model, less what means nothing: the time of an export, the order of attributes, an empty domain."""
+    model = onnxkit.load(path)
+    model.metadata_props[:] = [entry for entry in model.metadata_props if entry.key != "date"]
+    for node in find_all(model, onnxkit.NodeProto):
+        node.attribute.sort(key=lambda attribute: attribute.name)
+    for entry in model.opset_import:
+        if not entry.domain:
+            entry.ClearField("domain")
+    return model
+
+
 def compare_models(expected, found):
-    if expected.read_bytes() == found.read_bytes() and onnxkit.load(expected) == onnxkit.load(found):
-        return "the same bytes"
-    models = [onnxkit.load(path) for path in (expected, found)]
-    for model in models:
-        # Ultralytics records the time.
-        model.metadata_props[:] = [entry for entry in model.metadata_props if entry.key != "date"]
+    models = [without_accidents(path) for path in (expected, found)]
     if models[0] == models[1]:
-        return "the same model"
+        return "the same bytes" if expected.read_bytes() == found.read_bytes() else "the same model"
+    if not running.verify(expected, found).agree:
+        raise Difference(f"{found} computes other values")
     for graph in (graph for model in models for graph in find_all(model, onnxkit.GraphProto)):
         graph.ClearField("value_info")
         for output in graph.output:
             output.type.tensor_type.ClearField("shape")
-    if not running.verify(expected, found).agree:
-        raise Difference(f"{found} computes other values")
     if models[0] == models[1]:
         return "the same nodes and weights, with other inferred shapes"
     return "the same outputs, from {} nodes in place of {}".format(*(len(m.graph.node) for m in models[::-1]))

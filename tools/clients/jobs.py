@@ -250,9 +250,7 @@ def ultralytics():
     from ultralytics import YOLO
 
     torch.manual_seed(0)
-    path = YOLO("yolo11n.yaml").export(format="onnx", imgsz=64, dynamic=True)
-    (result,) = YOLO(path, task="detect")(np.zeros((64, 64, 3), np.uint8), imgsz=64, conf=1e-6, max_det=5)
-    return result.boxes.data.tolist()
+    YOLO("yolo11n.yaml").export(format="onnx", imgsz=64, dynamic=True)
 
 
 if __name__ == "__main__":
