@@ -231,3 +231,51 @@ def test_the_command_lists_values_and_writes_nothing_unless_told_to(cli, tmp_pat
     assert "--assume 'total == past + seq'" in cli("infer", path).stdout
     assert cli("infer", path, "--show", "nothing").exit_code == 1
     assert list(tmp_path.iterdir()) == [path]
+
+
+THROUGH_INT32 = """(float[{}] x) => (y)
+    <int64[1] zero = {{0}}, int64[1] one = {{1}}, int32[1] rest = {{{}}}> {{
+    shape = Shape(x)  narrow = Cast<to=6>(shape)  batch = Slice(narrow, zero, one)
+    target = Concat<axis=0>(batch, rest)  wide = Cast<to=7>(target)  y = Reshape(x, wide) }}"""
+
+
+@pytest.mark.parametrize(
+    ("dims", "rest", "expected"),
+    [
+        ("n, 2, 3", 6, "n, 6"),
+        ("n, 224, 224, 3", -1, "n, 150528"),
+        ("n, 2, 3", -1, "reshape__0, (6*n)//reshape__0"),
+    ],
+)
+def test_a_size_passes_through_int32_where_the_elements_or_memory_prove_it(dims, rest, expected):
+    assert shown(THROUGH_INT32.format(dims, rest), "y") == f"float32[{expected}]"
+
+
+ALLOW_ZERO = """(float[a, b, 4] x) => (y) <int64[1] rest = {{-1}}, int64[1] two = {{2}}> {{
+    m = Shape<end=1>(x)  n = Shape<start=1, end=2>(x)  both = Mul(m, n)
+    target = Concat<axis=0>({})  y = Reshape<allowzero=1>(x, target) }}"""
+
+
+@pytest.mark.parametrize(
+    ("target", "expected", "if_not_empty"),
+    [
+        ("m, n, rest, two", "a, b, 2, 2", "a, b, 2, 2"),
+        ("rest, n, two", "max(2 - 2*b, 2*a), b, 2", "2*a, b, 2"),
+        ("both, rest", "a*b, reshape__0", "a*b, 4"),
+    ],
+)
+def test_a_rest_beside_an_allowed_zero_is_what_onnxruntime_takes(target, expected, if_not_empty):
+    graph = ALLOW_ZERO.format(target)
+    assert shown(graph, "y") == f"float32[{expected}]"
+    assert shown(graph, "y", assume=["a >= 1", "b >= 1"]) == f"float32[{if_not_empty}]"
+    run = runner(parse(graph))
+    for a, b in itertools.product(range(3), repeat=2):
+        values = run({"x": np.zeros((a, b, 4), np.float32)})
+        for dims in {}, {"a": a, "b": b}:
+            model = parse(graph)
+            assert {fault.kind for fault in onnxkit.infer(model, dims=dims).faults} <= {"tolerated"}
+            assert_never_wrong(model, values, {"a": a, "b": b})
+
+
+def test_sizes_of_at_least_one_are_suggested_for_a_reshape_that_made_up_a_size():
+    assert onnxkit.infer(parse(ALLOW_ZERO.format("both, rest"))).suggestions == ["a >= 1", "b >= 1"]

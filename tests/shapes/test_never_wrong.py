@@ -91,7 +91,7 @@ class Builder:
     def reshape(self, x):
         rank = self.rng.randint(1, 4)
         target, self.rank = self.numbers(rank, -1, -1, 0, 1, 2), rank
-        return self.op("Reshape", x, target, allowzero=int(self.rng.random() < 0.2))
+        return self.op("Reshape", x, target, allowzero=self.rng.randrange(2))
 
     def regroup(self, x):
         """A Reshape that mostly fits: the sizes are shuffled, and one is split or two are joined."""
@@ -104,10 +104,10 @@ class Builder:
         elif self.rank < 5 and rng.random() < 0.6:
             width = self.constant([rng.choice([2, 3])])
             sizes[:1] = [self.op("Div", sizes[0], width), width]
-        if rng.random() < 0.3:
+        if rng.random() < 0.5:
             sizes[rng.randrange(len(sizes))] = self.constant([-1])
         self.rank = len(sizes)
-        return self.op("Reshape", x, self.op("Concat", *sizes, axis=0))
+        return self.op("Reshape", x, self.op("Concat", *sizes, axis=0), allowzero=rng.randrange(2))
 
     def slide(self, x):
         rng, count = self.rng, self.rank - 2
@@ -248,8 +248,6 @@ def compare(seed, model, sizes, assume=()):
     analysis = analyze(model, assume=assume)
     inferred = analysis.graph
     dims = [dim.dim_param or dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
-    reshapes = [node for node in model.graph.node if node.op_type == "Reshape"]
-    strict_targets = [node.input[1] for node in reshapes if node.attribute and node.attribute[0].i]
     checked = 0
     for a, b in sizes:
         known = {"a": a, "b": b}
@@ -257,8 +255,6 @@ def compare(seed, model, sizes, assume=()):
             arrays = run({"x": np.zeros([known.get(dim, dim) for dim in dims], np.float32)})
         except RUNTIME_ERRORS:
             continue
-        if any({0, -1} <= set(arrays[target].tolist()) for target in strict_targets):
-            continue  # The specification forbids this, though onnxruntime picks a size.
         # A fault in a subgraph may be in a branch that was not taken.
         assert [fault for fault in inferred.faults if fault.kind != "tolerated"] == [], seed
         for name, array in arrays.items():

@@ -155,6 +155,7 @@ def _engine(
 ) -> Engine:
     facts = Facts()
     defined = apply_assumptions(assume, sizes or {}, list(inputs.symbols), facts)
+    inputs.bound_by_memory(facts)
     return Engine(model, belief(frozenset(inputs.symbols), defined), facts, **options)
 
 

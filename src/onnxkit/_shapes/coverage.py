@@ -97,9 +97,10 @@ def infer(
     analyze_with = partial(analyze, model, model_path=model_path, sizes=dims)
     analysis = analyze_with(assume=assume)
     coverage = _measure(analysis, local_functions(model), show)
-    bounds = _bounds_for_casts(analysis) if coverage.new_symbols or coverage.first_loss else []
-    if bounds and _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
-        coverage.suggestions.extend(bounds)
+    for guess in (_bounds_for_casts, _nothing_empty) if coverage.new_symbols or coverage.first_loss else ():
+        bounds = guess(analysis)
+        if bounds and _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
+            coverage.suggestions.extend(bound for bound in bounds if bound not in coverage.suggestions)
     annotate(analysis)
     return coverage
 
@@ -137,6 +138,19 @@ def _bounds_for_casts(analysis: Analysis) -> list[str]:
     names = sorted(lost & analysis.input_symbols)
     usable = [name for name in names if not analysis.facts.at_most(_USUAL_BOUND, symbol(name))]
     return [spell_assumption(symbol(name), "<=", _USUAL_BOUND) for name in usable]
+
+
+def _nothing_empty(analysis: Analysis) -> list[str]:
+    """Assumptions under which a Reshape that has made up a size would have no 0 in its target."""
+    asked: set[str] = set()
+    for scope in analysis.graph.walk(dead=False):
+        for node in scope.nodes("Reshape"):
+            if any(symbols_of(dim) & analysis.new_symbols for dim in scope[node.output()].dims or ()):
+                asked.update(*map(symbols_of, scope[node.input(1)].data or ()))
+    sizes = map(symbol, sorted(asked & analysis.input_symbols))
+    facts = analysis.facts
+    usable = [size for size in sizes if not facts.at_most(1, size) and not facts.at_most(size, 0)]
+    return [spell_assumption(size, ">=", 1) for size in usable]
 
 
 def _open_sizes(analysis: Analysis) -> int:

@@ -179,6 +179,12 @@ def _minimum_atom(first: Dim, second: Dim) -> Dim:
     return from_atom(Atom(spell_call("min", (first, second)), "min", in_order((first, second))))
 
 
+def stands_in_for(dim: Dim, other: Dim) -> bool:
+    """Whether `dim` is certainly `other`, except that it may be 1 where that is 0."""
+    gap = dim - other
+    return gap == 0 or (other != 0 and gap * other == 0 and lowest(gap) >= 0 and highest(gap) <= 1)
+
+
 def broadcast_dim(left: Dim, right: Dim) -> Dim:
     """The size that two sizes broadcast to, given that they do."""
     if left == right or right == 1:
@@ -195,7 +201,7 @@ def _broadcast(left: Expr, right: Expr) -> Dim:
         limit = highest(other)
         if lowest(dim) > 1 or (1 <= limit < math.inf and other == minimum(dim, int(limit))):
             return dim
-        if other == maximum(dim, 1):
+        if other == maximum(dim, 1) or stands_in_for(other, dim):
             return dim
         members.update(dim.atom.operands if dim.atom and dim.atom.kind == "broadcast" else [dim])
     largest, smallest = _unbeaten(members, at_most), _unbeaten(members, lambda a, b: at_most(b, a))

@@ -197,9 +197,16 @@ def _multiply(left: Expr, right: Dim) -> Dim:
 
 
 def _monomial(atoms: Monomial) -> Monomial:
-    """In order, and with `n*min(n, 1)` as `n`."""
-    idle = {f"min({atom.text}, 1)" for atom in atoms if atom.kind == "symbol"}
-    return tuple(sorted(atom for atom in atoms if atom.text not in idle))
+    """In order, and with `n*min(n + m, 1)` as `n`: such a flag is 1 wherever the product is not 0."""
+    flags = {
+        atom: size
+        for atom in atoms
+        if atom.kind == "min" and atom.operands[1] == 1
+        if isinstance(size := atom.operands[0], Expr) and size.is_plain
+    }
+    rest = [atom for atom in atoms if atom not in flags]
+    needed = [atom for atom, size in flags.items() if not any(map(set(rest).issuperset, size.terms))]
+    return tuple(sorted(rest + needed))
 
 
 @lru_cache(maxsize=4096)

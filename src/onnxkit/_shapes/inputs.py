@@ -6,15 +6,17 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from onnxkit._proto import GraphProto, TensorShapeProto
-from onnxkit._shapes.dims import build_dim, substitute
+from onnxkit._shapes.dims import build_dim, product, substitute
 from onnxkit._shapes.expr import MAX_TEXT, UNKNOWN, Dim, operand_text, symbol, symbols_of, terms_of, text_of
 from onnxkit._shapes.facts import Facts, atoms_of
 from onnxkit._shapes.protos import read_type
 from onnxkit._shapes.values import Value
+from onnxkit._tensors import DTYPES
 from onnxkit._wire import find_all
 from onnxkit._wording import printable, quoted, suggestion
 from onnxkit.errors import InferenceError
 
+_ADDRESSABLE_BITS = 8 * 2**48
 _LONGEST_READABLE = 48
 _SMALLEST_LIMIT = 32  # A size is usually above a smaller number in a minimum, and below a larger one.
 _MOST_LISTED = 10
@@ -33,6 +35,15 @@ class Inputs:
         """The symbols that the model does not have, each with its input's position and its axis."""
         declared = [(entry.name, read_type(entry.type, self._symbol)) for entry in graph.input]
         self.values = [self._named(position, *pair) for position, pair in enumerate(declared)]
+
+    def bound_by_memory(self, facts: Facts) -> None:
+        """No address space holds 2**31 large images, so the size of such a batch passes through int32."""
+        for value in self.values:
+            size = product(value.dims or ())
+            if value.dtype in DTYPES and not isinstance(size, int) and len(symbols_of(size)) == 1:
+                bits = size * DTYPES[value.dtype].bits
+                if max(terms_of(bits).values(), default=0) > _ADDRESSABLE_BITS >> 31:
+                    facts.learn_at_most(bits, _ADDRESSABLE_BITS)
 
     def _symbol(self, name: str) -> Dim:
         return self.symbols.setdefault(name, symbol(name))

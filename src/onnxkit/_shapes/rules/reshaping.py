@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from onnxkit._proto import TensorProto
 from onnxkit._shapes.contents import holding, select
+from onnxkit._shapes.dims import stands_in_for
 from onnxkit._shapes.expr import INT64_MAX, Expr, exact_quotient
 from onnxkit._shapes.rules import (
     UNKNOWN,
@@ -15,6 +16,7 @@ from onnxkit._shapes.rules import (
     Value,
     differ,
     format_shape,
+    maximum,
     minimum,
     normal_axes,
     normal_axis,
@@ -49,6 +51,8 @@ def reshape(x: Value, shape: Value | None, *, allowzero: int = 0, node: Node) ->
     shape_of_rank(shape, 1, "a shape")
     wanted = shape.elements
     _check_target(x, wanted, allowzero)
+    if allowzero and 0 in wanted and -1 in wanted:
+        node.tolerate(f"has the target {format_shape(wanted)}, but allowzero forbids 0 with -1")
     has_rest = -1 in wanted
     target = [
         UNKNOWN if entry == -1 else _target_size(node, x, axis, entry, allowzero, may_be_rest=not has_rest)
@@ -66,8 +70,8 @@ def _check_target(x: Value, wanted: Shape, allowzero: int) -> None:
         raise _misfit(x, wanted, ": only one size may be -1")
     if any(isinstance(entry, int) and entry < -1 for entry in wanted):
         raise _misfit(x, wanted, ": a size is negative")
-    if allowzero and 0 in wanted and -1 in wanted:
-        raise _misfit(x, wanted, ": allowzero forbids 0 with -1")
+    if allowzero and 0 in wanted and x.dims is not None and differ(x.size, 0):
+        raise _misfit(x, wanted, ": with allowzero, 0 is a size")
     if not allowzero and x.dims is not None and 0 in wanted[x.rank :]:
         raise _misfit(x, wanted, f": there is no axis {wanted.index(0, x.rank)} for 0 to copy")
 
@@ -125,9 +129,12 @@ def _fill_rest(node: Node, x: Value, wanted: Shape, target: list[Dim], allowzero
     for axis, entry in enumerate(wanted):
         if isinstance(entry, Expr):
             target[axis] = node.or_new_symbol(target[axis])
-        # Beside a 0, any size would do. With allowzero, onnxruntime picks one against the specification.
         if axis != rest and not allowzero:
-            node.needs_at_most(1, target[axis])
+            node.needs_at_most(1, target[axis])  # Beside a 0, any size would do.
+    others = target[:rest] + target[rest + 1 :]
+    if allowzero and x.dims is not None and not all(node.at_most(1, other) for other in others):
+        target[rest] = node.or_new_symbol(_rest_beside_zero(node, x.dims, others))
+        return
     # Where one of the input's own sizes is asked for, and is 0 and so copies another, no element is left.
     own = {
         axis: entry
@@ -137,6 +144,27 @@ def _fill_rest(node: Node, x: Value, wanted: Shape, target: list[Dim], allowzero
     size = _remaining_size(x, wanted, [own.get(axis, size) for axis, size in enumerate(target)], rest)
     size *= product(minimum(entry, 1) for entry in own.values())
     target[rest] = node.or_new_symbol(size) if UNKNOWN in wanted else size
+
+
+def _rest_beside_zero(node: Node, given: Shape, others: list[Dim]) -> Dim:
+    """The size for a -1 beside what may be 0. There onnxruntime divides as if each 0 were 1."""
+    if 0 in others:
+        return product(maximum(size, 1) for size in given) // product(maximum(size, 1) for size in others)
+    left, divisor = list(given), []
+    for size in others:
+        twin = next((own for own in left if stands_in_for(own, size)), None)
+        if twin is not None:
+            left.remove(twin)
+        elif node.at_most(1, size):
+            divisor.append(size)
+        else:
+            return UNKNOWN
+    doubtful = [at for at, size in enumerate(left) if not node.at_most(1, size)]
+    if len(doubtful) > 1:
+        return UNKNOWN
+    for at in doubtful:
+        left[at] = maximum(left[at], 1 - product(size for size in others if not node.at_most(1, size)))
+    return product(left) // product(divisor)
 
 
 def _remaining_size(x: Value, wanted: Shape, target: list[Dim], axis: int) -> Dim:
