@@ -70,6 +70,15 @@ def test_the_body_of_an_added_or_removed_function():
     assert marks(plain, plain + function) == dict.fromkeys(["/F", "/F/v", "/F/Neg", "/F/w"], "added")
 
 
+def test_an_added_call_of_a_changed_function():
+    header = '<domain: "local", opset_import: ["" : 21]> F (v) => (w) '
+    before = "g (float x) => (float y) { [old] y = local.F (x) }" + header + "{ [neg] w = Neg (v) }"
+    after = "g (float x) => (float y) { [new] a = local.F (x)  [old] y = local.F (a) }"
+    drawn = Drawn(parsed(before), diff=parsed(after + header + "{ [abs] u = Abs (v)  [neg] w = Neg (u) }"))
+    body = drawn.items[drawn.find("old")]["callee"]
+    assert drawn.items[drawn.find("new")]["callee"] == body == drawn.items[drawn.find("abs")]["up"]
+
+
 def test_a_comparison_draws_both_models_in_one():
     before, after = layered(), layered()
     nodes = after.graph.node

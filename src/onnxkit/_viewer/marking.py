@@ -146,6 +146,7 @@ def _graft(scene: Scene, other: Scene, matchings: list[Matching]) -> None:
                 grafted.append(item)
                 ours.holder.children.append(item)
     _rewire(grafted, counterparts)
+    _redirect_calls(scene, other, matchings)
     _graft_functions(scene, other)
 
 
@@ -204,6 +205,19 @@ def _rewire(grafted: list[Item], counterparts: Mapping[Signal, Signal]) -> None:
                 item.read(label, counterparts[signal])
             else:
                 item.inputs.append((label, signal))
+
+
+def _redirect_calls(scene: Scene, other: Scene, matchings: list[Matching]) -> None:
+    """An added call of a function that both models have opens ours, which has the changes of both."""
+    bodies = {
+        theirs.holder: ours[min(at, len(ours) - 1)].holder
+        for matching in matchings
+        if (ours := scene.levels.get(matching.a.path))
+        for at, theirs in enumerate(other.levels.get(matching.b.path, ()))
+    }
+    for level in chain.from_iterable(other.levels.values()):
+        for item in level.nodes:
+            item.callee = item.callee and bodies.get(item.callee, item.callee)
 
 
 def _graft_functions(scene: Scene, other: Scene) -> None:

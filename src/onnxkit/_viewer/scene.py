@@ -31,7 +31,7 @@ class Held(NamedTuple):
     """For a packed one whose layout is known."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Signal:
     """A value of a graph. An input, a weight and an undefined name each have an item for a producer."""
 
@@ -56,7 +56,7 @@ Slots: TypeAlias = list[tuple[str, Signal]]
 """Inputs or outputs, each under the name that the operator's schema or the called function gives it."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Item:
     """A node, the end of a graph, or a group of items."""
 
