@@ -1,8 +1,8 @@
-"""The page in Chromium. `browse` fails any test that causes an error or a request."""
+"""The page in a real browser. `browse` fails any test that causes an error or a request."""
 
 import numpy as np
 import pytest
-from support.browser import pinch
+from support.browser import IN_FIREFOX, pinch
 from support.drawings import BROKEN, CONTROL_FLOW, layered, model_of, parsed
 
 import onnxkit
@@ -63,6 +63,11 @@ def find(page, text):
     page.keyboard.press("Enter")
 
 
+def navigate(page, script):
+    """Within the page, which Playwright cannot wait for in Firefox."""
+    page.evaluate(f"new Promise((done) => {{ addEventListener('popstate', () => done()); {script} }})")
+
+
 def test_zoom_pan_and_fit(show):
     page = show(layered())
     place = box(page, "encoder").bounding_box
@@ -101,21 +106,20 @@ def test_back_forward_reload_and_a_link_keep_the_place(show):
         box(page, title).click()
     place = ["encoder", "layer.1"], "/encoder/layer.1/MatMul"
     assert page.url.endswith("#encoder/layer.1:MatMul")
-    page.go_back()
-    page.go_back()
+    navigate(page, "history.back()")
+    navigate(page, "history.back()")
     assert (trail(page), page.locator(".selected").count()) == (["encoder"], 0)
-    page.go_forward()
-    page.go_forward()
+    navigate(page, "history.forward()")
+    navigate(page, "history.forward()")
     assert (trail(page), selection(page)) == place
     find(page, "w1")
     page.reload()
     assert (trail(page), selection(page), page.locator("#panel h1").inner_text()) == (*place, "w1")
 
     other = show(layered(5))
-    other.goto(f"{other.url}#{page.url.partition('#')[2]}")
+    navigate(other, f"location.hash = '{page.url.partition('#')[2]}'")
     assert (trail(other), selection(other)) == place
-    other.evaluate("location.hash = 'encoder/gone/%:what'")
-    other.reload()
+    navigate(other, "location.hash = 'encoder/gone/%:what'")
     assert trail(other) == ["encoder"]
 
 
@@ -196,11 +200,16 @@ def test_light_and_dark(show):
         return page.locator("#stage").evaluate("stage => getComputedStyle(stage).backgroundColor")
 
     light = background()
-    page.emulate_media(color_scheme="dark")
-    assert background() != light
-    page.get_by_role("button", name="Light or dark").click()
-    assert background() == light
+    page.keyboard.press("t")
+    dark = background()
     page.reload()
+    assert background() == dark != light
+    if not IN_FIREFOX:  # Playwright cannot change its system's theme.
+        page.evaluate("localStorage.clear()")
+        page.emulate_media(color_scheme="dark")
+        page.reload()
+        assert background() == dark
+    page.get_by_role("button", name="Light or dark").click()
     assert background() == light
 
 
@@ -270,7 +279,7 @@ def test_stepping_through_changes_counts_shows_each_and_leaves_the_list_open(sho
         assert selection(page) == f"/encoder/layer.{layer}/MatMul"
         assert page.locator(".box.selected").evaluate(IS_IN_SIGHT)
         page.keyboard.press("n")
-    page.go_back()
+    navigate(page, "history.back()")
     assert (trail(page), notes.count()) == ([], 12)
 
 

@@ -20,7 +20,7 @@ from onnxkit._viewer.scene import Held, Signal
 from onnxkit._wording import human_size
 from onnxkit.errors import TensorError
 
-BUDGET = 2_000_000_000
+BUDGET = 1_000_000_000
 """How many elements a page reads in all."""
 _UNPACKING_COST = 8  # A packed code takes about as long as this many plain elements.
 _BINS = 32
