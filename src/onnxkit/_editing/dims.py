@@ -61,11 +61,11 @@ def set_dims(model: ModelProto, sizes: Mapping[str, int]) -> None:
         if name not in known:
             raise not_among("The model", "symbolic dimension", name, known)
     numbers = {name: _number(size, name) for name, size in sizes.items()}
-    symbols.replace(numbers)
+    writes = symbols.replace(numbers)
     analysis = _consistent_analysis(trial, model)
 
     name_input_sizes(model.graph, sizes)
-    Symbols(model).replace(numbers)
+    Symbols(model).write(writes)
     _record(analysis, trial, model)
 
 

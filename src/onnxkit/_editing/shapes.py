@@ -5,10 +5,10 @@ is proved from the inputs. A declared size counts only behind an operator that i
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-from onnxkit._graph import FunctionKey, all_bodies, callee_key, local_functions
+from onnxkit._graph import Dataflow, FunctionKey, all_bodies, callee_key, local_functions
 from onnxkit._proto import Message, ModelProto, SimpleShardedDimProto, TensorShapeProto, ValueInfoProto
 from onnxkit._rewriting import Block, apply, correct_declarations, for_interface, nested_names
 from onnxkit._shapes import (
@@ -28,7 +28,7 @@ from onnxkit._shapes import (
     symbol,
     symbols_of,
 )
-from onnxkit._wire import Links, find_all, first_alike
+from onnxkit._wire import find_all, first_alike
 from onnxkit._wording import quoted
 from onnxkit.errors import EditError
 
@@ -180,11 +180,11 @@ class Symbols:
         inside = (name for dim in self.meanings.values() for name in sorted(symbols_of(dim)))
         return list(dict.fromkeys([*self.meanings, *inside]))
 
-    def replace(self, dims: Mapping[str, Dim]) -> None:
+    def replace(self, dims: Mapping[str, Dim]) -> dict[int, Dim]:
         """Put dimensions in the place of names, all at once, and simplify the formulas.
 
         A runtime would compute with a number, so a claim to have the size of an input does not turn
-        into one inside the model. It is left for inference to prove.
+        into one inside the model. It is left for inference to prove. Returns what to `write` to a twin.
         """
         changes, claims, given = {}, set(), set(input_symbols(self._model.graph))
         for text, old in self.meanings.items():
@@ -197,26 +197,31 @@ class Symbols:
                 changes[text] = UNKNOWN if is_long(new) else new
             if isinstance(new, int) and not given.isdisjoint([text, *symbols_of(old)]):
                 claims.add(text)
-        believed = {id(size): size for size in self._believed()} if claims else {}
-        for size in self._sizes:
-            if (text := size.dim_param) in changes:
-                write_size(size, UNKNOWN if text in claims and id(size) not in believed else changes[text])
+        writes = {
+            at: changes[size.dim_param] for at, size in enumerate(self._sizes) if size.dim_param in changes
+        }
+        claimed = {id(self._sizes[at]): at for at in writes if self._sizes[at].dim_param in claims}
+        for believed in self._believed() if claimed else ():
+            for size in (size for root in believed for size in sizes_in(root)):
+                claimed.pop(id(size), None)
+            if not claimed:
+                break
+        writes |= dict.fromkeys(claimed.values(), UNKNOWN)
+        self.write(writes)
+        return writes
 
-    def _believed(self) -> list[Size]:
-        """The sizes of inputs, of outputs that no node reads, of foreign values and of shards."""
+    def write(self, writes: Mapping[int, Dim]) -> None:
+        for position, dim in writes.items():
+            write_size(self._sizes[position], dim)
+
+    def _believed(self) -> Iterator[Iterable[Message]]:
+        """Inputs and shards, outputs that no node reads, and foreign values. Each costs more to find."""
         model, graph = self._model, self._model.graph
-        links, foreign = (
-            Links(graph.node, "input", "output", {}),
-            foreign_values(graph, local_functions(model)),
-        )
-        entries = [*graph.input, *(entry for entry in graph.output if not links.is_read(entry.name))]
-        entries += [
-            entry for entry in (find_all(graph, ValueInfoProto) if foreign else ()) if entry.name in foreign
-        ]
-        return [
-            *(size for entry in entries for size in sizes_in(entry)),
-            *find_all(model, SimpleShardedDimProto),
-        ]
+        yield [*graph.input, *find_all(model, SimpleShardedDimProto)]
+        links = Dataflow(graph).links
+        yield [entry for entry in graph.output if not links.is_read(entry.name)]
+        if foreign := foreign_values(graph, local_functions(model)):
+            yield [entry for entry in find_all(graph, ValueInfoProto) if entry.name in foreign]
 
 
 def _read(text: str, others: Mapping[str, None]) -> Dim:
