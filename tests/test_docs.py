@@ -25,7 +25,7 @@ def _command(arguments, status):
 
 def script_of(page):
     parts = []
-    for language, text in BLOCK.findall(page.read_text()):
+    for language, text in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
             parts.append(text)
             continue
@@ -36,7 +36,7 @@ def script_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    (tmp_path / "page.py").write_text(PRELUDE + script_of(page))
+    (tmp_path / "page.py").write_text(PRELUDE + script_of(page), "utf-8")
     for script in (ROOT / "examples/build_model.py", "page.py"):
         done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-3000:]
@@ -45,6 +45,6 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(
-        r"\]\((?!https?:)([^)#\s]+)[^)]*\)", re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+        r"\]\((?!https?:)([^)#\s]+)[^)]*\)", re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []

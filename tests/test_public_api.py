@@ -77,12 +77,14 @@ def json_surface(cli, folder):
 def test_the_public_api_is_as_pinned(cli, tmp_path):
     surface = sorted({*python_surface(), *command_surface(), *json_surface(cli, tmp_path)})
     (tmp_path / "public_api.txt").write_text("\n".join(surface) + "\n")
-    pinned = (ROOT / "tests/public_api.txt").read_text().splitlines()
+    pinned = (ROOT / "tests/public_api.txt").read_text("utf-8").splitlines()
     assert surface == pinned, f"today's surface is in {tmp_path / 'public_api.txt'}"
 
 
 def test_the_reference_is_current():
-    assert reference.PAGE.read_text().split() == reference.render().split(), "run tools/generate_reference.py"
+    assert reference.PAGE.read_text("utf-8").split() == reference.render().split(), (
+        "run tools/generate_reference.py"
+    )
 
 
 @pytest.mark.parametrize("context", reference.commands(), ids=lambda context: context.command_path)

@@ -84,4 +84,4 @@ def render():
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render())
+    PAGE.write_text(render(), "utf-8", newline="\n")

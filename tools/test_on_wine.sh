@@ -14,6 +14,12 @@ compile() {
 
 install_python win-64 x86_64-pc-windows-msvc "$packages"
 rm -f "$work/python/DLLs/_wmi.pyd" # With it, platform.machine() aborts under Wine 8.
+# Wheels that are written in Rust take random numbers from a library that Wine 8 lacks.
+x86_64-w64-mingw32-gcc -shared -x c - -ladvapi32 -o "$work/python/bcryptprimitives.dll" <<'C'
+#include <windows.h>
+#include <ntsecapi.h>
+__declspec(dllexport) BOOL ProcessPrng(BYTE* data, SIZE_T size) { return RtlGenRandom(data, (ULONG)size); }
+C
 install_onnxkit "$packages" .pyd
 
 export WINEPREFIX=$work/prefix WINEDEBUG=-all LC_ALL=C.UTF-8

@@ -71,7 +71,7 @@ def test_an_unknown_message_is_wrong_usage(cli):
 @needs_graphviz
 def test_the_picture_has_every_edge(cli, tmp_path):
     assert cli("schema", "-o", tmp_path / "map.SVG").exit_code == 0
-    assert edges_in_svg((tmp_path / "map.SVG").read_text()) == edges_in_dot()
+    assert edges_in_svg((tmp_path / "map.SVG").read_text("utf-8")) == edges_in_dot()
     assert ("AttributeProto", "TensorProto", "t, tensors") in edges_in_dot()
 
 

@@ -471,5 +471,5 @@ def test_a_model_without_a_meaning_is_refused():
 
 
 def test_the_manual_lists_every_rule():
-    page = (Path(__file__).parents[2] / "docs/simplify-a-model.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/simplify-a-model.md").read_text("utf-8")
     assert re.findall(r"^\| `([a-z][a-z-]+)` \|", page, re.MULTILINE) == list(RULES)

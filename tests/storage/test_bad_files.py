@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 from support.stored import listing, model_of, saved, weights
+from support.systems import mkfifo
 
 import onnxkit
 from onnxkit.errors import ExternalDataError
@@ -93,7 +94,7 @@ def test_a_short_data_file(tmp_path, size, words):
 
 
 @pytest.mark.parametrize(
-    ("make", "words"), [(os.mkdir, "a folder"), (os.mkfifo, "not a regular file"), (str, "missing from")]
+    ("make", "words"), [(os.mkdir, "a folder"), (mkfifo, "not a regular file"), (str, "missing from")]
 )
 def test_no_data_file(tmp_path, make, words):
     path = saved(tmp_path / "model.onnx", location="data")

@@ -142,7 +142,7 @@ def test_the_output_may_not_be_a_data_file_of_the_source(tmp_path, cli, source):
 def test_text_formats(tmp_path, cli, suffix, options):
     text = tmp_path / f"model.{suffix}"
     assert cli("convert", saved(tmp_path / "model.onnx", **options), "-o", text).exit_code == 0
-    assert "Identity" in text.read_text()
+    assert "Identity" in text.read_text("utf-8")
     assert cli("convert", text, "-o", tmp_path / "back.onnx").exit_code == 0
     assert stored(tmp_path / "back.onnx") == as_bytes(weights())
 
@@ -234,7 +234,7 @@ def test_annotations_stand_in_the_way_of_the_text_syntax_until_they_are_dropped(
     assert refusal.exit_code == 1
     assert "--drop-annotations" in refusal.output
     assert cli(*command, "--drop-annotations").exit_code == 0
-    assert (tmp_path / "m.onnxtxt").read_text() == plain
+    assert (tmp_path / "m.onnxtxt").read_text("utf-8") == plain
 
 
 @pytest.mark.parametrize("suffix", [".json", ".textproto", ".onnxtxt"])

@@ -18,6 +18,7 @@ from support.stored import (
     stored,
     weights,
 )
+from support.systems import not_on_windows, try_symlink
 
 import onnxkit
 from onnxkit import TensorProto, external_data_helper, helper, numpy_helper
@@ -110,6 +111,7 @@ def test_a_file_for_each_tensor_has_a_safe_name_of_its_own(tmp_path):
     assert stored(path) == as_bytes(arrays)
 
 
+@not_on_windows("limit on descriptors that a mapping counts towards")
 def test_1500_data_files_need_few_descriptors(tmp_path):
     path = saved(tmp_path / "model.onnx", weights(sizes=[256] * 1500), all_tensors_to_one_file=False)
     code = """
@@ -180,18 +182,28 @@ def folder(tmp_path):
     folder = tmp_path / "models"
     folder.mkdir()
     (tmp_path / "private").write_bytes(bytes(8192))
-    (folder / "link").symlink_to(tmp_path / "private")
-    (folder / "up").symlink_to(tmp_path)
+    try_symlink(tmp_path / "private", folder / "link")
+    try_symlink(tmp_path, folder / "up")
     (folder / "sub").mkdir()
     return folder
 
 
-BAD_LOCATIONS = ["../private", "sub/../../private", "..\\private", "{}/private", "link", "up/private"]
-BAD_LOCATIONS += ["sub", "data/", ".", "a\0b"]
+BAD_LOCATIONS = [
+    "../private",
+    "sub/../../private",
+    "..\\private",
+    "sub\\..\\..\\private",
+    "{}/private",
+    "link",
+    "up/private",
+]
+BAD_LOCATIONS += ["C:\\private", "\\private", ".. /private", "sub", "data/", ".", "a\0b"]
 
 
 @pytest.mark.parametrize("location", [*BAD_LOCATIONS, "model.onnx", "sub/../model.onnx", "missing/data"])
 def test_bad_locations_are_not_written(folder, location):
+    if location == "link" and not (folder / "link").is_symlink():
+        pytest.skip("no symbolic links can be made here")
     before = contents(folder.parent)
     with pytest.raises(ExternalDataError):
         saved(folder / "model.onnx", location=location.format(folder.parent))
@@ -236,4 +248,4 @@ def test_a_tensor_that_is_named_like_another_file_leaves_it_alone(tmp_path):
         saved(tmp_path / "m.onnx", arrays, all_tensors_to_one_file=False)
         assert stored(tmp_path / "m.onnx") == as_bytes(arrays)
         assert listing(tmp_path) == ["config.json", "config.json_1", "m.onnx", "m.onnx_1", "w"]
-    assert (tmp_path / "config.json").read_text() == "{}"
+    assert (tmp_path / "config.json").read_text("utf-8") == "{}"

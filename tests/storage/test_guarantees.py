@@ -25,6 +25,7 @@ from support.stored import (
     stored,
     weights,
 )
+from support.systems import empty_mapped, symlink
 
 import onnxkit
 from onnxkit import external_data_helper, numpy_helper
@@ -32,7 +33,7 @@ from onnxkit._storage import external, open_model, write_model
 from onnxkit._tensors import lazy_tensor, lazy_tensors
 from onnxkit.errors import ExternalDataError, FileChangedError
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdout or extended attributes")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs extended attributes")
 
 
 def identity(path):
@@ -253,7 +254,7 @@ def test_a_graph_may_be_given_new_data_under_the_old_name(tmp_path, by_hand):
 
 def test_lost_data_is_mended_beside_the_model_and_not_through_a_link(tmp_path):
     (folder := tmp_path / "models").mkdir()
-    (folder / "up").symlink_to(tmp_path)
+    symlink(tmp_path, folder / "up")
     path = pointing_into(folder / "m.onnx", "up/lost", arrays := weights(sizes=[300]), [0])
     import_weights(path, arrays)
     assert listing(tmp_path) == ["models", "models.npz"]
@@ -290,7 +291,11 @@ def test_a_source_that_changes_while_it_is_read_fails_the_save(tmp_path, options
     source, model = tmp_path / options.get("location", "m.onnx"), open_model(path)
 
     def overwrite():
-        source.write_bytes(bytes(source.stat().st_size if keeps_size else 0))
+        if keeps_size:
+            with source.open("r+b") as file:
+                file.write(bytes(source.stat().st_size))
+        else:
+            empty_mapped(source)
         os.utime(source, (0, 0))
         return weights()["w1"]
 
@@ -390,7 +395,6 @@ def test_a_group_that_cannot_be_kept_passes_on_no_rights(tmp_path, monkeypatch):
 # With a model going to stdout, reports go to stderr.
 
 
-@linux_only
 @pytest.mark.parametrize("command", ["infer", "quant --annotate --json"])
 def test_stdout_carries_only_the_model(tmp_path, cli, command):
     path = saved(tmp_path / "m.onnx")
@@ -405,5 +409,6 @@ def test_an_array_of_a_mapped_model_outlives_a_command_in_place(tmp_path):
     path = saved(tmp_path / "m.onnx", location=None)
     array = numpy_helper.to_array(onnxkit.load(path, mmap=True).graph.initializer[2])
     onnxkit.convert(path, path, external_data=False)
-    assert listing(tmp_path) == ["m.onnx"]
     assert array.tobytes() == weights()["w2"].tobytes()
+    del array  # Windows lists a removed file for as long as it is mapped.
+    assert listing(tmp_path) == ["m.onnx"]

@@ -59,6 +59,8 @@ def test_a_save_into_the_cache_opens_and_leaves_the_blobs_alone(tmp_path, save, 
 def test_links_that_lead_elsewhere_are_refused(tmp_path, way):
     path = hub_cache(tmp_path)
     link = path.with_name("model.onnx_data")
+    if not link.is_symlink():
+        pytest.skip("no symbolic links can be made here")
     blob = link.parent / link.readlink()
     private = shutil.copyfile(link, tmp_path / "private")
     if way == "no mark":

@@ -7,12 +7,14 @@ import signal
 
 import pytest
 from support.stored import as_bytes, break_steps, contents, held, listing, run_python, saved, stored, weights
+from support.systems import not_on_windows
 
 import onnxkit
 
 # The sizes differ, so that the old model on the new data is wrong, and the reverse too.
 OLD, NEW = weights(0, [2048, 300, 5000]), weights(1, [5000, 2048, 300_000])
 LAYOUTS = {"inline": {}, "one file": {"location": "data"}, "many files": {"all_tensors_to_one_file": False}}
+KILLED = 99
 
 every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
@@ -43,11 +45,11 @@ def test_a_failure_at_any_step(tmp_path, layout, error, lasting):
 @every_layout
 def test_a_kill_at_any_step(tmp_path, layout):
     code = f"""
-        import itertools, os, signal, sys, onnxkit
+        import itertools, os, sys, onnxkit
         model, steps = onnxkit.load(sys.argv[1]), itertools.count()
         def kill_at_the_step(event, arguments):
             if event in ("os.rename", "os.link", "os.remove") and next(steps) == int(sys.argv[3]):
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit({KILLED})
         sys.addaudithook(kill_at_the_step)
         sys.dont_write_bytecode = True
         onnxkit.save(model, sys.argv[2], save_as_external_data={bool(layout)}, **{layout})
@@ -59,7 +61,7 @@ def test_a_kill_at_any_step(tmp_path, layout):
         names = listing(folder)
         status = run_python(code, new, path, str(step)).returncode
         assert held(onnxkit.load(path)) in (as_bytes(OLD), as_bytes(NEW))
-        if status != -signal.SIGKILL:
+        if status != KILLED:
             break
         survivor = held(onnxkit.load(path))
         onnxkit.save(onnxkit.load(path, load_external_data=False), path)
@@ -74,6 +76,7 @@ def test_a_kill_at_any_step(tmp_path, layout):
     assert status == 0 < step
 
 
+@not_on_windows("limit on the size of files")
 @every_layout
 @pytest.mark.parametrize("killed", [False, True])
 def test_running_out_of_space_in_the_middle_of_a_write(tmp_path, layout, killed):

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from support.stored import as_bytes, held, listing, model_of, run_python, saved, stored, weights
+from support.systems import empty_mapped, mkfifo, not_on_windows, symlink
 
 import onnxkit
 from onnxkit import numpy_helper
@@ -36,7 +37,11 @@ def test_the_suffix_chooses_the_format_unless_an_argument_does(tmp_path, suffix,
     model, path = model_of(weights(sizes=[4])), tmp_path / f"model.{suffix}"
     onnxkit.save(model, path)
     assert onnx.load(path, format).graph.initializer[0].name == "w0"
-    assert held(onnxkit.load(path)) == held(onnxkit.load_from_string(path.read_text(), format)) == held(model)
+    assert (
+        held(onnxkit.load(path))
+        == held(onnxkit.load_from_string(path.read_text("utf-8"), format))
+        == held(model)
+    )
     onnxkit.save(model, path, "protobuf")
     assert onnxkit.load(path, "protobuf") == model
 
@@ -124,12 +129,13 @@ def test_a_mapped_model_outlives_a_save_over_its_file(tmp_path):
 def test_a_mapped_model_notices_a_rewrite_in_place(tmp_path):
     path = saved(tmp_path / "model.onnx")
     model = onnxkit.load(path, mmap=True)
-    path.write_bytes(b"")
+    empty_mapped(path)
     with pytest.raises(FileChangedError):
         onnxkit.save(model, tmp_path / "copy.onnx")
     assert listing(tmp_path) == ["model.onnx"]
 
 
+@not_on_windows("modes")
 def test_a_save_keeps_the_mode_and_gives_it_to_new_data_files(tmp_path):
     path = saved(tmp_path / "model.onnx")
     (tmp_path / "plain").touch()
@@ -139,7 +145,7 @@ def test_a_save_keeps_the_mode_and_gives_it_to_new_data_files(tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == stat.S_IMODE((tmp_path / "data").stat().st_mode) == 0o640
 
 
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, symlink])
 def test_a_link_is_replaced_and_its_other_name_is_left_alone(tmp_path, link):
     original = saved(tmp_path / "original.onnx")
     link(original, tmp_path / "link.onnx")
@@ -149,7 +155,7 @@ def test_a_link_is_replaced_and_its_other_name_is_left_alone(tmp_path, link):
 
 def test_a_pipe_is_written_and_read_as_a_stream(tmp_path):
     pipe = tmp_path / "pipe"
-    os.mkfifo(pipe)
+    mkfifo(pipe)
     writer = threading.Thread(target=saved, args=[pipe])
     writer.start()
     assert held(onnxkit.load(pipe, mmap=True)) == as_bytes(weights())
@@ -157,6 +163,7 @@ def test_a_pipe_is_written_and_read_as_a_stream(tmp_path):
     assert pipe.is_fifo()
 
 
+@not_on_windows("/dev/fd")
 def test_a_descriptor_that_leads_to_a_file_is_written_through(tmp_path):
     with (tmp_path / "redirected").open("wb") as file:
         saved(f"/dev/fd/{file.fileno()}")
@@ -165,7 +172,7 @@ def test_a_descriptor_that_leads_to_a_file_is_written_through(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"location": "data"}])
 def test_errors_name_the_target_and_leave_nothing(tmp_path, options):
-    with pytest.raises(FileNotFoundError, match=r"missing(/model\.onnx)?'$"):
+    with pytest.raises(FileNotFoundError, match=r"missing(\W+model\.onnx)?'$"):
         saved(tmp_path / "missing" / "model.onnx", **options)
     (tmp_path / "folder").mkdir()
     with pytest.raises(IsADirectoryError, match=r"folder'$"):

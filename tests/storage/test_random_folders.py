@@ -8,6 +8,7 @@ import os
 import random
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from support.stored import (
     saved,
     weights,
 )
+from support.systems import try_symlink
 
 import onnxkit
 from onnxkit.errors import ExternalDataError
@@ -70,10 +72,11 @@ class World:
         if self.random.random() < 0.5:
             onnxkit.save(onnxkit.load(path, load_external_data=False), folder / "text.textproto")
             yield folder / "text.textproto"
-        for name, make in (("backup", shutil.copy), ("hard.onnx", os.link), ("soft.onnx", os.symlink)):
+        for name, make in (("backup", shutil.copy), ("hard.onnx", os.link), ("soft.onnx", try_symlink)):
             if self.random.random() < 0.3:
                 make(path, folder / name)
-                yield folder / name
+                if (folder / name).exists():
+                    yield folder / name
 
     def fresh(self):
         return weights(self.random.randrange(2**32), SIZES)
@@ -96,7 +99,8 @@ class World:
                 assert isinstance(error, ExternalDataError) or error.errno == errno.EIO
                 assert contents(self.root) == before
                 return "refused" if isinstance(error, ExternalDataError) else "failed"
-        followers = [path for path in self.expected if path.is_symlink() and path.readlink() == target]
+        links = filter(Path.is_symlink, self.expected)
+        followers = [path for path in links if str(path.readlink()).removeprefix("\\\\?\\") == str(target)]
         self.expected |= dict.fromkeys([target, *followers], result)
         return "saved"
 

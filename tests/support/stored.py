@@ -9,6 +9,7 @@ import textwrap
 
 import numpy as np
 import onnx
+from support.systems import try_symlink
 
 import onnxkit
 from onnxkit import external_data_helper, helper, numpy_helper
@@ -73,6 +74,9 @@ def hub_cache(root, shared=("model.onnx", "model.onnx_data"), repository="models
     blobs.mkdir(parents=True)
     snapshot.mkdir(parents=True)
     saved(snapshot / "model.onnx", location="model.onnx_data")
+    if not try_symlink(blobs, probe := root / "probe"):
+        return snapshot / "model.onnx"  # Without links, the snapshot holds the files themselves.
+    probe.unlink()
     for file in list(snapshot.iterdir()):
         data = file.read_bytes()
         blob = file.rename(blobs / hashlib.sha1(data).hexdigest())

@@ -412,7 +412,7 @@ def test_errors_have_the_codes_that_onnx_gives():
 
 def test_every_code_is_tested_and_has_its_cure_in_the_manual():
     assert FAULTS.keys() | NEED_FILES_OR_DEPTH == CODES.keys()
-    page = (Path(__file__).parents[2] / "docs/check-a-model.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/check-a-model.md").read_text("utf-8")
     errors, warnings = re.split("^## ", page.partition("## Errors")[2], flags=re.MULTILINE)[:2]
     listed = {
         code: severity

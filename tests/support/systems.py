@@ -1,0 +1,45 @@
+"""What not every operating system can do. A test is skipped where it has no meaning."""
+
+import os
+import sys
+
+import pytest
+
+WINDOWS = sys.platform == "win32"
+
+windows_only = pytest.mark.skipif(not WINDOWS, reason="is about Windows")
+
+
+def not_on_windows(lacking):
+    return pytest.mark.skipif(WINDOWS, reason=f"Windows has no {lacking}")
+
+
+def try_symlink(target, link):
+    """Windows makes one only in developer mode or for an administrator, and Wine 8 only pretends to."""
+    try:
+        os.symlink(target, link, os.path.isdir(target))  # noqa: PTH112, PTH211
+    except OSError:
+        if not WINDOWS:
+            raise
+    return link.is_symlink()
+
+
+def symlink(target, link):
+    if not try_symlink(target, link):
+        pytest.skip("no symbolic links can be made here")
+
+
+def mkfifo(path):
+    if WINDOWS:
+        pytest.skip("Windows has no pipes in folders")
+    os.mkfifo(path)
+
+
+def empty_mapped(path):
+    """Truncate a file that is mapped."""
+    try:
+        os.truncate(path, 0)
+    except OSError:
+        if WINDOWS:
+            pytest.skip("Windows lets nobody shorten a mapped file")
+        raise
