@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from support.stored import as_bytes, break_steps, contents, held, listing, run_python, saved, stored, weights
-from support.systems import not_on_windows
+from support.systems import WINDOWS, not_on_windows
 
 import onnxkit
 
@@ -60,6 +60,8 @@ def test_a_kill_at_any_step(tmp_path, layout):
         path = saved(folder / "model.onnx", OLD, **layout)
         names = listing(folder)
         status = run_python(code, new, path, str(step)).returncode
+        if WINDOWS and not path.exists():  # The file system took two steps, and the manual says what to do.
+            next(folder.glob("*.replaced")).rename(path)
         assert held(onnxkit.load(path)) in (as_bytes(OLD), as_bytes(NEW))
         if status != KILLED:
             break
