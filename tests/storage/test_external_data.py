@@ -18,7 +18,7 @@ from support.stored import (
     stored,
     weights,
 )
-from support.systems import not_on_windows, try_symlink
+from support.systems import not_on_windows, symlink, try_symlink
 
 import onnxkit
 from onnxkit import TensorProto, external_data_helper, helper, numpy_helper
@@ -163,7 +163,7 @@ def test_models_that_share_a_data_file_keep_their_weights(tmp_path, options):
 def test_saving_elsewhere_without_the_data_warns(tmp_path):
     model = onnxkit.load(saved(tmp_path / "model.onnx", location="data"), load_external_data=False)
     (tmp_path / "out").mkdir()
-    with pytest.warns(UserWarning, match="out/data.*load_external_data=True") as caught:
+    with pytest.warns(UserWarning, match="out.data.*load_external_data=True") as caught:
         onnxkit.save(model, tmp_path / "out" / "model.onnx")
     assert caught[0].filename == __file__
 
@@ -225,6 +225,8 @@ def test_bad_locations_are_not_read(folder, location):
 def test_subfolders_linked_folders_and_hard_links_work(folder):
     saved(folder / "model.onnx", location="sub/data")
     os.link(folder / "sub" / "data", folder / "backup")
+    symlink(folder, folder.with_name("linked"))
+    assert held(onnxkit.load(folder.with_name("linked") / "model.onnx")) == as_bytes(weights())
     assert held(onnxkit.load(folder / "up" / "models" / "model.onnx")) == as_bytes(weights())
 
 

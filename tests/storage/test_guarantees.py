@@ -410,5 +410,4 @@ def test_an_array_of_a_mapped_model_outlives_a_command_in_place(tmp_path):
     array = numpy_helper.to_array(onnxkit.load(path, mmap=True).graph.initializer[2])
     onnxkit.convert(path, path, external_data=False)
     assert array.tobytes() == weights()["w2"].tobytes()
-    del array  # Windows lists a removed file for as long as it is mapped.
     assert listing(tmp_path) == ["m.onnx"]

@@ -6,7 +6,18 @@ import os
 import signal
 
 import pytest
-from support.stored import as_bytes, break_steps, contents, held, listing, run_python, saved, stored, weights
+from support.stored import (
+    as_bytes,
+    break_steps,
+    contents,
+    drafts,
+    held,
+    listing,
+    run_python,
+    saved,
+    stored,
+    weights,
+)
 from support.systems import WINDOWS, not_on_windows
 
 import onnxkit
@@ -74,7 +85,7 @@ def test_a_kill_at_any_step(tmp_path, layout):
         elif layout:
             onnxkit.convert(path, path)
             assert stored(path) == survivor
-            assert not list(folder.glob("*.saving-*"))
+            assert not drafts(folder)
     assert status == 0 < step
 
 

@@ -17,6 +17,7 @@ from support.stored import (
     backed_by_safetensors,
     break_steps,
     contents,
+    drafts,
     held,
     hub_cache,
     model_of,
@@ -109,7 +110,7 @@ class World:
             assert held(onnxkit.load(path)) == expected, path
         for path, data in self.unrelated.items():
             assert path.read_bytes() == data, path
-        assert not list(self.root.rglob("*.saving-*"))
+        assert not drafts(self.root)
 
     def save(self, model, target):
         onnxkit.save(

@@ -60,7 +60,15 @@ def test_a_command_replaces_the_files_that_it_and_another_process_have_mapped(tm
     assert stored(path) == as_bytes({"w2": weights()["w2"]})
     assert held(model) == as_bytes(weights())
     del model
-    assert listing(tmp_path) == names
+    assert sorted(file.name for file in tmp_path.iterdir()) == names
+
+
+def test_the_name_of_a_removed_data_file_is_free_while_it_is_mapped(tmp_path):
+    model = onnxkit.load(path := saved(tmp_path / "m.onnx", location=None), mmap=True)
+    onnxkit.convert(path, path, external_data=False)
+    saved(path, weights(1), location="m.onnx.data")
+    del model
+    assert stored(path) == as_bytes(weights(1))
 
 
 def test_a_temporary_file_that_is_still_open_is_saved_to(tmp_path):

@@ -55,12 +55,21 @@ def references(path):
     return {t.name: {entry.key: entry.value for entry in t.external_data} for t in graph.initializer}
 
 
+def is_there(path):
+    """Windows lists a removed file for as long as it is mapped, even by garbage."""
+    return path.suffix != ".saving-removed"
+
+
 def listing(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.iterdir() if is_there(path))
+
+
+def drafts(folder):
+    return list(filter(is_there, folder.rglob("*.saving-*")))
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if is_there(path) and path.is_file()}
 
 
 def hub_cache(root, shared=("model.onnx", "model.onnx_data"), repository="models--a--b"):

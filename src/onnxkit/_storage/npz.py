@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from onnxkit._proto import TensorProto
 from onnxkit._storage.diagnosis import HEAD_SIZE, identify
-from onnxkit._storage.system import map_scratch
+from onnxkit._storage.system import LINGERING, map_scratch
 from onnxkit._tensors import (
     DType,
     ElementType,
@@ -82,7 +82,10 @@ class Reader:
     def read(self, tensors: dict[str, TensorProto], scratch_folder: str | None) -> dict[str, memoryview]:
         """Unpack the arrays into a nameless file and map it, so that they take no private memory."""
         spans = {}
-        with self._archive() as archive, tempfile.TemporaryFile(dir=scratch_folder) as scratch:
+        with (
+            self._archive() as archive,
+            tempfile.TemporaryFile(suffix=LINGERING, dir=scratch_folder) as scratch,
+        ):
             for name, tensor in tensors.items():
                 start = scratch.tell()
                 with archive.open(f"{name}.npy") as member:
@@ -120,7 +123,7 @@ def _as_raw_data(member: IO[bytes], element: ElementType, scratch_folder: str | 
     steps = range(0, count, _STEP)
     chunks = (_read_exactly(member, min(_STEP, count - start) * dtype.itemsize) for start in steps)
     if fortran_order:
-        with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
+        with tempfile.TemporaryFile(suffix=LINGERING, dir=scratch_folder) as scratch:
             scratch.writelines(chunks)
             array = np.frombuffer(map_scratch(scratch), dtype).reshape(shape, order="F")
         parts = (array.flat[start : start + _STEP] for start in steps)

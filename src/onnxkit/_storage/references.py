@@ -21,6 +21,7 @@ from onnxkit.errors import ExternalDataError, TensorError
 
 SIZE_THRESHOLD = 1024
 _LARGEST_FILE = 2**63 - 1
+_LONGEST_STEM = 100 if os.name == "nt" else 200  # There a whole path may have only 259 characters.
 
 # Stands for the default name until a save says what the model is called.
 _PLACEHOLDER = r"unnamed-[0-9a-f]{16}\.data"
@@ -236,5 +237,5 @@ def file_names(tensor: TensorProto) -> Iterator[str]:
 
 
 def file_stem(tensor: TensorProto) -> str:
-    stem = re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:200].strip(".")
+    stem = re.sub(r"[^\w.-]", "_", os.fsdecode(tensor.name), flags=re.ASCII)[:_LONGEST_STEM].strip(".")
     return f"_{stem}" if system.is_windows_device(stem) else stem

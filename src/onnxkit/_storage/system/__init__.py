@@ -22,6 +22,7 @@ else:
     from onnxkit._storage.system import posix as native
 
 MAY_IGNORE_CASE = sys.platform in ("win32", "darwin")
+LINGERING = native.LINGERING
 
 _DEVICES = ("con", "conin$", "conout$", "prn", "aux", "nul")
 _NUMBERED_DEVICES = ("com", "lpt")

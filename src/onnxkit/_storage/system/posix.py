@@ -10,6 +10,9 @@ from typing import IO
 
 assert sys.platform != "win32"
 
+LINGERING = ""
+"""The suffix of a file that has been removed, but is still listed because it is mapped."""
+
 _HUGE_PAGE = 2 << 20
 _WORTH_A_THREAD = 32 << 20
 _WORTH_PREALLOCATING = 4 << 20

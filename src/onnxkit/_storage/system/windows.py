@@ -16,6 +16,8 @@ from typing import IO
 
 assert sys.platform == "win32"
 
+LINGERING = ".saving-removed"
+
 _VERBATIM = "\\\\?\\"
 _DEVICE = "\\\\.\\"
 _SAFE_LENGTH = 240  # A path may have 259 characters, unless it is verbatim or the machine allows more.
@@ -168,7 +170,10 @@ def remove(path: str) -> None:
             raise
         from onnxkit._storage.system import windows_api
 
-        _patiently(lambda: windows_api.remove_when_closed(path))
+        # It is listed until its last mapping is gone, so it must first give up its name.
+        aside = long_path(os.path.join(os.path.dirname(path), os.urandom(8).hex() + LINGERING))
+        _patiently(lambda: os.rename(path, aside))
+        windows_api.remove_when_closed(aside)
 
 
 def _patiently(action: Callable[[], None]) -> None:
