@@ -204,3 +204,15 @@ def test_a_new_port_does_not_show_such_a_branch_to_the_runtime():
         model = parse(text)
         edit(model)
         np.testing.assert_array_equal(run(model, {"x": THREE_ROWS, "v": THREE_ROWS})["z"], expected)
+
+
+@pytest.mark.parametrize("outputs", [["z"], ["twice"]])
+def test_a_cut_keeps_no_size_that_rested_on_a_node_that_goes(outputs):
+    model = parse("""g (float[n] x, float[8] table) => (y, z) <int64[1] zero = {0}> {
+        length = Shape(x)  positions = Slice(table, zero, length)  y = Add(positions, x)
+        twice = Concat<axis = 0>(positions, positions)  z = Relu(twice) }""")
+    onnxkit.infer(model)
+    assert shape(model, "z") == ["2*n"]
+    editing.cut(model, outputs=outputs)
+    assert shape(model, outputs[0]) == ["2*min(n, 8)"]
+    assert names(model.graph.value_info) == ["length"]

@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from onnxkit._editing.imports import drop_unused_imports
 from onnxkit._editing.prune import drop_unused_functions
 from onnxkit._editing.refusals import distinct, no_main_value
-from onnxkit._editing.shapes import carry_over, correct, foreign_values, port_values, prove, sizes_in
+from onnxkit._editing.shapes import (
+    carry_over,
+    correct,
+    foreign_values,
+    no_longer_proved,
+    port_values,
+    prove,
+    sizes_in,
+)
 from onnxkit._graph import (
     FreshNames,
     Scope,
@@ -58,12 +66,13 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
     plan = _Cut(model, inputs, outputs)
     had_contents = _type_inputs(plan.main, plan.new_inputs)
     # The part is inferred by itself: what held of the whole may have rested on the nodes that go.
-    part, proved = copy.copy(model), None
-    if plan.new_inputs or plan.new_outputs:
+    part, proved, unproved = copy.copy(model), None, set()
+    if plan.new_inputs or plan.new_outputs or model.graph.value_info:
         plan.apply(part.graph)
         proved = prove(part)
         given = proved.input_symbols.union(input_symbols(model.graph))
         _type_outputs(part, proved, given, plan.new_outputs, plan.new_inputs)
+        unproved = no_longer_proved(model, proved) if model.graph.value_info else set()
     if model.training_info:
         warnings.warn("The cut model has no training information, which needs the whole graph.", stacklevel=2)
 
@@ -71,7 +80,8 @@ def cut(model: ModelProto, *, outputs: Sequence[str], inputs: Sequence[str] = ()
     plan.apply(model.graph)
     if proved:
         carry_over(proved, part, model)
-        correct(proved, proved.graph.flow.downstream(had_contents) if had_contents else None)
+        nodes, values = proved.graph.flow.downstream(had_contents) if had_contents else (set(), set())
+        correct(proved, (nodes, values | unproved))
     drop_unused_functions(model)
     drop_unused_imports(model)
 

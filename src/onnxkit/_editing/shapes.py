@@ -96,6 +96,25 @@ def correct(proved: Analysis, doubted_part: tuple[set[int], set[str]] | None = N
         correct_declarations(scope, scope.values.__getitem__, proved.input_symbols, doubted=doubted)
 
 
+def no_longer_proved(whole: ModelProto, part: Analysis) -> set[str]:
+    """The values of a part with a size that only the whole decides, as an Add makes `n` of `min(n, 512)`."""
+    given = part.input_symbols
+    undecided = {
+        name: value.dims
+        for scope in part.graph.walk(calls=False)
+        for name, value in scope.values.items()
+        for dim in value.dims or ()
+        if not isinstance(dim, int) and not (dim.is_polynomial and dim.symbols <= given)
+    }
+    return {
+        name
+        for scope in (prove(whole).graph.walk(calls=False) if undecided else ())
+        for name in undecided.keys() & scope.values.keys()
+        for old, new in zip(scope[name].dims or (), undecided[name] or (), strict=False)
+        if old != new and old is not UNKNOWN and symbols_of(old) <= given
+    }
+
+
 def carry_over(analysis: Analysis, trial: ModelProto, model: ModelProto) -> None:
     """Make the analysis of a trial copy stand for the model itself, which spares a second inference."""
     bodies = zip(all_bodies(trial.graph), all_bodies(model.graph), strict=True)

@@ -11,6 +11,7 @@ from onnxkit._shapes import (
     Value,
     is_long,
     map_dims,
+    parse_dim,
     read_type,
     same_type,
     symbols_of,
@@ -64,7 +65,7 @@ def correct_declarations(
                 found = for_interface(known(entry.name, stated), given)
                 if not same_type(found._replace(dtype=0), stated):
                     entry.ClearField("type")
-                write_type(found, entry.type, lambda name: name not in given)
+                write_type(found, entry.type, lambda name: not symbols_of(parse_dim(name)) <= given)
 
 
 def for_interface(value: Value, given: Set[str]) -> Value:
@@ -87,8 +88,10 @@ def _contradicts(found: Value, stated: Value, given: Set[str], doubts: bool) -> 
         return isinstance(dim, int) or str(dim) in given
 
     def differ(size: Dim, claim: Dim) -> bool:
-        if size == claim or not is_plain(claim):
+        if str(size) == str(claim) or claim is UNKNOWN:
             return False
+        if not is_plain(claim):
+            return doubts and symbols_of(parse_dim(str(claim))) <= given
         is_proved = size is not UNKNOWN and symbols_of(size) <= given
         return doubts or (is_proved and (isinstance(claim, int) or is_plain(size)))
 
