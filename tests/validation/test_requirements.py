@@ -15,7 +15,9 @@ CONSTANTS = """
     float[1, 3, 1] gates = {1, 1, 1}, float[1, 4] box = {0, 0, 1, 1}, float[1, 1, 4] boxes = {0, 0, 1, 1},
     float[1, 1, 1, 2] grid = {0, 0}, float[4] twice = {1, 1, 2, 2},
     int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, int64[1] first = {0}, int64[1] last = {-1}, int64[1] far = {7},
-    int64[2] both = {0, 1}, int64 axis = {0}, int32[1] long = {7}, uint8[2] bits = {1, 2}, bool yes = {1}
+    int64[2] both = {0, 1}, int64 axis = {0}, int32[1] long = {7}, uint8[2] bits = {1, 2}, bool yes = {1},
+    int64[1, 1, 1] near = {1}, int64[1, 1, 1] beyond = {2}, int64[3] roomy = {1, 1, 3},
+    int64[3] tight = {1, 1, 1}, int64 four = {4}, float nought = {0}
 """
 TREE = {
     "n_targets": "1",
@@ -125,7 +127,16 @@ CASES = [
     ),
     (23, "Attention <qk_matmul_output_mode = %s> (x, x, x)", 3, 4),
     (20, "Split <num_outputs = %s> (v)", 1, 2),
-    (20, "ConvTranspose <output_shape = [%s, 3]> (x, x)", 3, 0),
+    (20, "ConvTranspose <output_shape = [%s, 3]> (x, x)", 3, 0, 4),
+    (20, "ConvTranspose <strides = [2, 2], output_padding = [1, 1], output_shape = [%s, 5]> (x, x)", 5, 6),
+    (20, "Conv <strides: ints = [%s]> (x, x)", "1, 1", ""),
+    (20, "MaxPool <kernel_shape = [1, 1], pads: ints = [%s]> (x)", "0, 0, 0, 0", ""),
+    (20, "Transpose <perm: ints = [%s]> (v)", "0", ""),
+    (20, "MaxUnpool <kernel_shape = [2]> (one, %s)", "near", "beyond"),
+    (20, "MaxUnpool <kernel_shape = [2]> (one, near, %s)", "roomy", "tight"),
+    (24, "TensorScatter (gates, one, %s)", "first", "far"),
+    (20, "CenterCropPad (v, %s)", "far", "last"),
+    (20, "MelWeightMatrix (four, %s, four, nought, nought)", "four", "axis"),
     (20, "ai.onnx.ml.LinearRegressor <coefficients = [%s]> (row)", "1.0, 1.0", "1.0"),
     ngrams("mode", '"tf"'),
     ngrams("min_gram_length", "0", "3"),
@@ -195,6 +206,30 @@ def test_a_breach_is_an_error_just_when_onnxruntime_refuses_it(case):
         model = model_of(f"y = {call % breach}", opset)
         found = [(finding.severity, finding.path) for finding in findings_of(model)]
         assert found == [("warning" if runs(model) else "error", "graph.node[0]")], breach
+
+
+ENSEMBLE = """y = ai.onnx.ml.TreeEnsemble <n_targets = 1, tree_roots = [1], nodes_featureids = [0, 0],
+    nodes_splits = float[2] {0, 0}, nodes_truenodeids = [0, 0], nodes_falsenodeids = [1, 1],
+    nodes_falseleafs = [1, 1], leaf_targetids = [0, 0], leaf_weights = float[2] {1, 2},
+    membership_values = float[2] {1, nan}, nodes_modes = uint8[2] {%s}, nodes_trueleafs = [%s]> (row)"""
+
+
+@pytest.mark.parametrize(
+    ("modes", "leaves", "is_sound"),
+    [("6, 0", "1, 0", True), ("6, 6", "1, 0", False), ("8, 0", "1, 0", False), ("6, 0", "0, 0", False)],
+)
+def test_a_tree_ends_in_leaves_and_has_the_sets_that_it_tests(modes, leaves, is_sound):
+    model = model_of(ENSEMBLE % (modes, leaves))
+    model.opset_import[1].version = 5
+    assert runs(model) == is_sound
+    assert codes_of(model) == ([] if is_sound else ["invalid-attribute"])
+
+
+@pytest.mark.parametrize("opset", [23, 25])
+def test_an_undefined_mode_of_an_output_that_is_read_is_an_error_where_onnxruntime_refuses_it(opset):
+    model = model_of("a, , , y = Attention <qk_matmul_output_mode = 7> (x, x, x)", opset)
+    found = [finding.severity for finding in findings_of(model) if "qk_matmul" in finding.message]
+    assert found == ["warning" if runs(model) else "error"]
 
 
 def test_the_message_gives_the_choices():

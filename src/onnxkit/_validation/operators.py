@@ -5,11 +5,13 @@ there all the same.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from onnxkit._graph import Node, Scope, Unresolved
 from onnxkit._shapes import TypedScope, Value
-from onnxkit._tensors import DTYPES, np
+from onnxkit._tensors import DTYPES, Array, np
 from onnxkit._validation import codes
 from onnxkit._validation.findings import Report
 from onnxkit._validation.requirements import (
@@ -20,11 +22,13 @@ from onnxkit._validation.requirements import (
     at_most_one,
     before,
     by_operator,
+    elements_in,
     flag,
     holds,
     indexes,
     integers_in,
     length_of,
+    not_empty,
     number_in,
     one_for_each,
     one_of,
@@ -145,6 +149,43 @@ def _branches_exist(node: Node) -> str | None:
     return None
 
 
+def _branches_end(node: Node) -> str | None:
+    """Every walk from a root of TreeEnsemble reaches a leaf. It does if branches only lead forwards."""
+    branches: list[tuple[Array, Array]] = []
+    for side in "true", "false":
+        targets, to_leaf = integers_in(node, f"nodes_{side}nodeids"), integers_in(node, f"nodes_{side}leafs")
+        if len(targets) == len(to_leaf):
+            branches.append((np.flatnonzero(to_leaf == 0), targets[to_leaf == 0]))
+    if all((targets > sources).all() for sources, targets in branches):
+        return None
+    children = defaultdict(list)
+    for sources, targets in branches:
+        for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+            children[source].append(target)
+    reached, pending = {}, list(values_in(node, "tree_roots"))
+    while pending:
+        if (index := pending.pop()) not in reached:
+            reached[index] = children[index]
+            pending += children[index]
+    try:
+        TopologicalSorter(reached).prepare()
+    except CycleError as error:
+        return f"has branches that lead from its node {error.args[1][0]} back to it"
+    return None
+
+
+def _modes_have_their_members(node: Node) -> str | None:
+    """Each node of TreeEnsemble that tests membership takes values up to the next NaN."""
+    modes = elements_in(node, "nodes_modes")
+    if (unknown := modes[modes > _MEMBER + 1]).size:  # onnxruntime has one more, for a leaf.
+        return f"has {unknown[0]} in nodes_modes, which must be from 0 to {_MEMBER}"
+    is_value = ~np.isnan(elements_in(node, "membership_values"))
+    found = np.count_nonzero(is_value[1:] > is_value[:-1]) + np.count_nonzero(is_value[:1])
+    if found < (wanted := np.count_nonzero(modes == _MEMBER)):
+        return f"has {counted(int(found), 'set')} in membership_values, but needs {wanted:,}"
+    return None
+
+
 def _children_exist(node: Node) -> str | None:
     """In the older ensembles, a branch is the id of a node of the same tree. A leaf may name any."""
     trees, ids = integers_in(node, "nodes_treeids"), integers_in(node, "nodes_nodeids")
@@ -170,6 +211,7 @@ def _classes(node: Node) -> int:
 
 _POOLS = "AveragePool LpPool MaxPool"
 _CONVOLUTIONS = "Conv ConvInteger ConvTranspose QLinearConv"
+_WINDOW_LISTS = ("kernel_shape", "strides", "dilations", "pads")
 _OLD_TREES = "TreeEnsembleClassifier TreeEnsembleRegressor"
 _ACTIVATIONS = (
     *("Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ThresholdedRelu"),
@@ -178,6 +220,7 @@ _ACTIVATIONS = (
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _COMPARISONS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
+_MEMBER = 6
 _NODE_LISTS = ("nodes_truenodeids", "nodes_falsenodeids", "nodes_modes")
 _IMPUTED = ("imputed_value_floats", "imputed_value_int64s")
 _NO_PADS = holds(_pads_fit_the_mode, "has auto_pad and pads, which exclude each other")
@@ -192,7 +235,8 @@ _REFUSED: Mapping[str, list[Requirement]] = by_operator(
     ("ConvTranspose", [holds(_output_padding_is_small, "needs output_padding below its stride or dilation")]),
     ("ConvTranspose", [at_least("output_shape", 1)]),
     ("MaxPool", [flag("storage_order")]),
-    ("Attention", [when(lambda node: node.output(3), _QK_MODES)]),
+    (f"{_CONVOLUTIONS} {_POOLS} MaxUnpool", [*map(not_empty, _WINDOW_LISTS)]),
+    ("Attention", [before(25, when(lambda node: node.output(3), _QK_MODES))]),
     ("BitShift", [one_of("direction", "LEFT", "RIGHT")]),
     ("Cast", [one_of("round_mode", "up", "down", "nearest")]),
     ("CausalConvWithState", [one_of("activation", "none", "silu", "swish")]),
@@ -312,6 +356,8 @@ _REFUSED: Mapping[str, list[Requirement]] = by_operator(
             indexes("tree_roots", "node", lambda node: length_of(node, "nodes_featureids")),
             indexes("leaf_targetids", "target", _targets),
             _branches_exist,
+            _branches_end,
+            _modes_have_their_members,
         ],
     ),
     (
@@ -436,6 +482,20 @@ def _label_for_each_column(node: Node, inputs: Sequence[Value]) -> str | None:
     return None
 
 
+def _room_for_update(node: Node, inputs: Sequence[Value]) -> str | None:
+    axis = number_in(node, "axis", -2)
+    room, length = (size_of(position, axis)(node, inputs) for position in (0, 1))
+    start = max(inputs[2].constant or (0,)) if inputs[2:] else 0
+    if isinstance(room, int) and isinstance(length, int) and start + length > room >= length:
+        is_linear = node["mode"] == "linear"
+        return f"writes {length:,} from position {start:,} into a cache of {room:,}" if is_linear else None
+    return None
+
+
+def _perm_is_not_empty(node: Node, inputs: Sequence[Value]) -> str | None:
+    return not_empty("perm")(node) if inputs[0].dims else None
+
+
 _INPUTS: Mapping[str, list[InputRequirement]] = by_operator(
     (
         "Gather GatherElements Scatter ScatterElements",
@@ -454,7 +514,8 @@ _INPUTS: Mapping[str, list[InputRequirement]] = by_operator(
     ("ReverseSequence", [within(1, _count, size_of(0, lambda node: number_in(node, "time_axis")))]),
     ("RNN GRU LSTM", [within(4, _count, size_of(0, lambda node: number_in(node, "layout")))]),
     ("RotaryEmbedding", [within(3, _index, size_of(1, 0))]),
-    ("TensorScatter", [within(2, lambda _: (0, math.inf))]),
+    ("TensorScatter", [within(2, lambda _: (0, math.inf)), _room_for_update]),
+    ("Transpose", [_perm_is_not_empty]),
     (f"TreeEnsemble {_OLD_TREES}", [_features_exist]),
     ("Upsample", [within(1, lambda _: (1, math.inf))]),
     ("ZipMap", [_label_for_each_column]),

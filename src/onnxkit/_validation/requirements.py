@@ -6,15 +6,17 @@ or malformed, and raises `Unresolved` for one that refers to an attribute of its
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 from onnxkit._builders import ATTRIBUTE_FIELDS
 from onnxkit._graph import Node, Unresolved
 from onnxkit._proto import TensorProto
 from onnxkit._shapes import Value
-from onnxkit._tensors import Array, np
+from onnxkit._tensors import Array, np, to_array
 from onnxkit._wire import Repeated, view_numbers
 from onnxkit._wording import counted, printable, quoted
+from onnxkit.errors import OnnxkitError
 
 _R = TypeVar("_R")
 Requirement: TypeAlias = Callable[[Node], str | None]
@@ -37,6 +39,15 @@ def values_in(node: Node, name: str) -> Sequence[Any]:
 def integers_in(node: Node, name: str) -> Array:
     items = values_in(node, name)
     return np.frombuffer(view_numbers(items) if isinstance(items, Repeated) else b"", "<i8")
+
+
+def elements_in(node: Node, name: str) -> Array:
+    """Those of an attribute that is a tensor of numbers. One that cannot be read has another finding."""
+    for tensor in values_in(node, name):
+        with suppress(OnnxkitError):
+            if (array := to_array(tensor)).dtype.kind in "iuf":
+                return array.ravel()
+    return np.empty(0)
 
 
 def length_of(node: Node, name: str) -> int:
@@ -87,6 +98,14 @@ def positive(name: str) -> Requirement:
     def requirement(node: Node) -> str | None:
         lowest = min(values_in(node, name), default=1)
         return None if lowest > 0 else f"has {name} {_spelt(lowest)}, but it must be above 0"
+
+    return requirement
+
+
+def not_empty(name: str) -> Requirement:
+    def requirement(node: Node) -> str | None:
+        is_empty = name in node.attributes and not values_in(node, name)
+        return f"has no values in {name}, which must then be left out" if is_empty else None
 
     return requirement
 

@@ -28,7 +28,9 @@ def window_function(size: Value, *, node: Node) -> Shape:
 
 @rule("MelWeightMatrix", dtype="output_datatype")
 def mel_weight_matrix(num_mel_bins: Value, dft_length: Value, *, node: Node) -> Shape:
-    length = at_least(scalar(dft_length, "dft_length", node), 1, "dft_length")
+    length = at_least(scalar(dft_length, "dft_length", node), 0, "dft_length")
+    if length == 0:
+        node.tolerate("expected dft_length of 1 or more, found 0")
     return node.or_new_symbol(length // 2 + 1), scalar_size(num_mel_bins, "num_mel_bins", node, least=1)
 
 

@@ -17,6 +17,7 @@ from onnxkit._shapes.rules import (
     at_most,
     ceil_div,
     differ,
+    format_shape,
     maximum,
     minimum,
     product,
@@ -169,7 +170,13 @@ def conv_transpose(
         node.tolerate(f"expected output_shape without the batch and channels, found {list(output_shape)}")
         output_shape = output_shape[2:]
     if output_shape:
-        return batch, filters, *per_axis(output_shape, len(image), 1, "output_shape")
+        sizes = per_axis(output_shape, len(image), 1, "output_shape")
+        for move, given, extra, size in zip(moves, image, extras, sizes, strict=True):
+            # Beyond this, a convolution of the result would have another position.
+            most = (given - 1) * move.stride + move.extent + max(extra, move.stride - 1)
+            if isinstance(most, int) and size > most:
+                raise InferenceError(f"has {size} in output_shape, but its input gives at most {most}")
+        return batch, filters, *sizes
     return (
         batch,
         filters,
@@ -277,17 +284,24 @@ def max_unpool(
     **attributes: Any,
 ) -> Shape:
     batch, channels, *image = shape = match_shape(indices, _image_for(x, kernel_shape), "I")
-    moves = slides(kernel_shape, attributes)
+    spread = map(Slide.spread, slides(kernel_shape, attributes), image)
+    least = batch, channels, *(at_least(size, 0, "an output size") for size in spread)
     if output_shape is None:
-        return (
-            batch,
-            channels,
-            *(at_least(size, 0, "an output size") for size in map(Slide.spread, moves, image)),
-        )
+        return _holding_indices(least, indices)
     stated = output_shape._replace(dims=match_shape(output_shape, (len(shape),), "output_shape"))
     sizes = tuple(at_least(size, 0, "an output size") for size in stated.elements)
     leading = agree_shapes((batch, channels), sizes[:2], "the batch and channels of X and of output_shape")
-    return tuple(map(node.or_new_symbol, (*leading, *sizes[2:])))
+    if isinstance(spare := product(sizes) - product(least), int) and spare < 0:
+        raise InferenceError(f"has the output_shape {format_shape(sizes)}, less than {format_shape(least)}")
+    return _holding_indices(tuple(map(node.or_new_symbol, (*leading, *sizes[2:]))), indices)
+
+
+def _holding_indices(shape: Shape, indices: Value) -> Shape:
+    count = product(shape)
+    for index in indices.constant or ():
+        if index < 0 or (isinstance(count, int) and index >= count):
+            raise InferenceError(f"has index {index}, which is out of range for {format_shape(shape)}")
+    return shape
 
 
 def _image_for(x: Value, kernel_shape: tuple[int, ...]) -> Shape:

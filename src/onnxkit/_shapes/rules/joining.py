@@ -148,4 +148,8 @@ def center_crop_pad(x: Value, shape: Value, *, axes: tuple[int, ...] | None = No
     changed = range(x.rank) if axes is None else normal_axes(axes, x.rank)
     agree(shape_of_rank(shape, 1, "a shape")[0], len(changed), "the numbers of sizes and of axes")
     sizes = dict(zip(changed, node.sizes(shape._replace(dims=(len(changed),))), strict=True))
-    return tuple(sizes.get(axis, dim) for axis, dim in enumerate(x.shape))
+    if any(isinstance(size, int) and size < 0 for size in sizes.values()):
+        node.tolerate(f"has a negative size in its shape {format_shape(sizes.values())}")
+    # The specification has no negative size. onnxruntime crops to nothing, or to less than it says.
+    exact = {axis: size if node.is_natural(size) else node.new_symbol() for axis, size in sizes.items()}
+    return tuple(exact.get(axis, dim) for axis, dim in enumerate(x.shape))
