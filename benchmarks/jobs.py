@@ -131,6 +131,31 @@ def fold_weights(onnx, path, out):
     onnx.save(model, out, save_as_external_data=True)
 
 
+def run_shrunk(onnx, path, out, to=None):
+    """Twenty runs of MiniLM on 128 tokens, in onnxruntime with its defaults."""
+    import numpy
+    import onnxruntime
+
+    model = onnx.load(path)
+    if to:
+        onnx.editing.shrink(model, to)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    ids = numpy.arange(1000, 1128).reshape(1, -1)
+    feeds = {
+        "input_ids": ids,
+        "attention_mask": numpy.ones_like(ids),
+        "token_type_ids": numpy.zeros_like(ids),
+    }
+    session.run(None, feeds)
+    yield
+    for _ in range(20):
+        session.run(None, feeds)
+
+
+JOBS["run_float32"] = run_shrunk
+JOBS.update({f"run_{to}": partial(run_shrunk, to=to) for to in ("float16", "int8", "int4")})
+
+
 @job
 def view(onnx, path, out):
     yield
@@ -303,7 +328,26 @@ options.optimized_model_filepath = sys.argv[2]
 options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "out.data")
 onnxruntime.InferenceSession(sys.argv[1], options)"""
 
+CONVERTERS = {
+    "float16": """from onnxruntime.transformers.float16 import convert_float_to_float16
+onnx.save(convert_float_to_float16(onnx.load(sys.argv[1]), keep_io_types=True), sys.argv[2])""",
+    "int8": """from onnxruntime.quantization import quantize_dynamic
+quantize_dynamic(sys.argv[1], sys.argv[2])""",
+    "int4": """from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+quantizer = MatMulNBitsQuantizer(onnx.load(sys.argv[1]))
+quantizer.process()
+quantizer.model.save_model_to_file(sys.argv[2])""",
+}
+
 PROCESSES = {
+    **{
+        ("onnxkit", f"shrink_{to}"): ["-m", "onnxkit", "shrink", "{path}", "-o", "{out}", "--to", to]
+        for to in ("float16", "bfloat16", "int8", "int4")
+    },
+    **{
+        ("onnxruntime", f"shrink_{to}"): ["-c", f"import onnx, sys\n{code}", "{path}", "{out}"]
+        for to, code in CONVERTERS.items()
+    },
     ("onnxkit", "simplify"): ["-m", "onnxkit", "simplify", "{path}", "-o", "{out}"],
     ("onnxslim", "simplify"): ["-m", "onnxslim", "{path}", "{out}"],
     ("onnxruntime", "simplify"): ["-c", OPTIMIZE, "{path}", "{out}"],

@@ -38,6 +38,7 @@ class Row(NamedTuple):
         return {self.job, f"{self.job}:{self.model}"}
 
 
+TYPES = ("float16", "int8", "int4")
 ROWS = [
     Row("import", "", 15),
     Row("load", "nodes", 12),
@@ -74,6 +75,13 @@ ROWS = [
     Row("simplify", "export4", mib=200, seconds=60),
     Row("simplify", "nodes", seconds=15),
     Row("simplify", "nodes10", 1 / 12, rival=("onnxkit", "simplify", "nodes")),
+    *(Row(f"shrink_{to}", "minilm", 3, rival=("onnxruntime", f"shrink_{to}", "minilm")) for to in TYPES),
+    Row("shrink_bfloat16", "minilm", 3, rival=("onnxruntime", "shrink_float16", "minilm")),
+    *(Row(f"shrink_{to}", "export", mib=200, seconds=15) for to in TYPES),
+    *(Row(f"shrink_{to}", "export4", mib=200, seconds=60) for to in TYPES),
+    # A CPU computes float16 in float32, so that result need only not be much slower.
+    Row("run_float16", "minilm", 0.5, rival=("onnxkit", "run_float32", "minilm")),
+    *(Row(f"run_{to}", "minilm", 0.8, rival=("onnxkit", "run_float32", "minilm")) for to in TYPES[1:]),
     Row("index", "nodes", 1),
     Row("index_mapped", "nodes", 1),
     *(Row(job, "nodes", 1) for job in ("splice", "remove", "deepcopy", "equal", "read_field")),

@@ -20,6 +20,7 @@ from onnxkit._graph.imports import (
     opset_versions,
 )
 from onnxkit._graph.modules import (
+    TORCH_SCOPES,
     ModulePath,
     lineage,
     module_name,

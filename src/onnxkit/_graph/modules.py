@@ -20,7 +20,7 @@ ModulePath: TypeAlias = tuple[str, ...]
 
 _MAX_DEPTH = 32  # Every level has a row of its own, so a name of many slashes would take quadratic time.
 # PyTorch's newer exporter gives flat names, and keeps the scopes under this key.
-_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
+TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 # What it puts there for the nodes that its own passes add.
 _TORCH_NO_SCOPE = "_empty_nn_module_stack"
 
@@ -151,7 +151,7 @@ def _stated_modules(scope: Scope) -> Iterator[ModulePath | None]:
 
 def _torch_module(node: NodeProto) -> ModulePath | None:
     """`['', 'encoder', 'encoder.layer.0', 'linear']` ends with the node's own name."""
-    text = dict(rows(node.metadata_props, "key", "value")).get(_TORCH_SCOPES, "")
+    text = dict(rows(node.metadata_props, "key", "value")).get(TORCH_SCOPES, "")
     scopes = re.findall(r"'([^']*)'", printable(text))[:-1]
     if not scopes or scopes[0].startswith(_TORCH_NO_SCOPE):
         return None

@@ -190,10 +190,13 @@ def _computes(node: NodeProto, model: ModelProto) -> bool:
 
 
 def _values_of_type(model: ModelProto, dtype: int) -> list[tuple[Body, set[str]]]:
-    """Each body, with the tensors that it reads or writes which have a type in some call."""
+    """Each body, with the tensors that it reads or writes which have a type in some call.
+
+    Inner bodies come first, since a new list of nodes holds copies of them.
+    """
     found: dict[int, tuple[Body, set[str]]] = {}
     for typed in analyze(model).graph.walk():
         names = chain(typed.values, *typed.flow.reads) if typed.parent else typed.values
         chosen = (name for name in names if typed[name].kind == "tensor" and typed[name].dtype == dtype)
         found.setdefault(id(typed.body), (typed.body, set()))[1].update(chosen)
-    return list(found.values())
+    return list(found.values())[::-1]

@@ -97,8 +97,15 @@ def shrink(
     except BaseException:
         model.CopyFrom(original)
         raise
-    opsets = (opset_versions(each).get("", 0) for each in (original, model))
     return Shrunk(
-        *(original.ByteSize(), model.ByteSize(), next(opsets), next(opsets)),
-        *(record.weights, record.casts, record.activations, record.kept, error, unseen_error),
+        bytes_before=original.ByteSize(),
+        bytes_after=model.ByteSize(),
+        opset_before=opset_versions(original).get("", 0),
+        opset_after=opset_versions(model).get("", 0),
+        weights=record.weights,
+        casts=record.casts,
+        activations=record.activations,
+        kept=record.kept,
+        error=error,
+        unseen_error=unseen_error,
     )

@@ -20,7 +20,7 @@ from onnxkit._proto import ModelProto
 from onnxkit._running import Inputs, Request, Runner, Trial, converted, relative_error, trials
 from onnxkit._shapes import input_values
 from onnxkit._shrinking.ranges import measure_ranges
-from onnxkit._tensors import np
+from onnxkit._tensors import Array, np
 from onnxkit.errors import EditError, RunError
 
 Levels: TypeAlias = Mapping[Key, int]
@@ -75,7 +75,7 @@ def _input_sets(model: ModelProto, inputs: Inputs | None, *, split: bool) -> lis
     return sets
 
 
-def _batches(model: ModelProto, trial: Trial) -> Iterator[dict[str, object]]:
+def _batches(model: ModelProto, trial: Trial) -> Iterator[dict[str, Array]]:
     """The parts of a lone input set along a first axis that is open and equally long in all inputs."""
     ports = input_values(model.graph)
     if all(ports[name].kind == "tensor" and ports[name].dims for name in trial.feeds):

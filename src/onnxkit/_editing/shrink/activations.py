@@ -29,6 +29,7 @@ class Activations:
         self._selection, self._ranges = selection, ranges
         self._steps = Steps(block, TensorProto.FLOAT16)
         self._hazards = Hazards(self._steps, HALVES["float16"], extents, {})
+        self._stored = self._steps.handed_on(flow for flow in self._steps.flows.values() if flow.constant)
         self._outputs: dict[Flow, Range] = {}
         """The values that are quantized where they are made, for all their readers."""
         self._inputs: dict[Flow, list[tuple[EditableNode, int]]] = {}
@@ -62,7 +63,7 @@ class Activations:
             return None
         source = flow.scope.producer(flow.name)
         seen = self._outputs.get(flow) or self._ranges.get(flow.name)
-        if flow.constant or seen is None or (source and is_quantizer(source)):
+        if flow in self._stored or seen is None or (source and is_quantizer(source)):
             return None
         return (
             seen
@@ -103,8 +104,8 @@ class Activations:
         scale, zero_point = _parameters(seen)
         scope, stem = flow.scope, printable(flow.name)
         names = [scope.block.names.make(f"{stem}_{suffix}") for suffix in ("scale", "zero_point")]
-        scope.add_constant(names[0], Tensor(np.float32(scale)))
-        scope.add_constant(names[1], Tensor(np.uint8(zero_point)))
+        scope.add_constant(names[0], Tensor(np.array(scale, np.float32)))
+        scope.add_constant(names[1], Tensor(np.array(zero_point, np.uint8)))
         if flow in self._outputs and (source := scope.producer(flow.name)):
             codes = source.after("QuantizeLinear", *names).after("DequantizeLinear", *names).input()
         else:

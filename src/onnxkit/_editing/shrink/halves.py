@@ -32,7 +32,6 @@ _PINNED = "sharded or annotated"
 _SAVES_CASTS = "between others, where it saves Casts"
 # For these reasons a node's weights stay too. For the others, only its arithmetic does.
 _UNTOUCHED = (ASKED, TOO_SENSITIVE, ALREADY_QUANTIZED, _PINNED, UNKNOWN_TYPES)
-_HANDS_ON = ("Transpose", "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Concat")
 
 
 @dataclass
@@ -65,15 +64,10 @@ class Halving:
         for step in steps.steps:
             nodes = [step.node] if step.node else [read.node for read in step.reads if read.node]
             step.reason = next(filter(None, map(self._protection, nodes)), step.reason)
-        stored = {flow for flow in steps.flows.values() if flow.constant}
-        origins = {flow for flow in stored if (flow.scope.path, flow.name) in sensitive}
-        for step in steps.steps:
-            hands_on = step.node is None or step.is_op(*_HANDS_ON)
-            if any(read.flow in origins for read in step.reads):
-                step.reason = TOO_SENSITIVE
-                origins.update(step.writes if hands_on else ())
-            if hands_on and step.reads and all(read.flow in stored for read in step.reads):
-                stored.update(step.writes)
+        stored = steps.handed_on(flow for flow in steps.flows.values() if flow.constant)
+        for flow in steps.handed_on(flow for flow in stored if (flow.scope.path, flow.name) in sensitive):
+            for read in flow.reads:
+                read.step.reason = TOO_SENSITIVE
         pending = [step for step in steps.steps if step.reason in _UNTOUCHED]
         while pending:
             step = pending.pop()

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from onnxkit._editing.shrink import _rounding
 from onnxkit._proto import TensorProto
@@ -68,7 +68,7 @@ def extent_of(tensor: Tensor) -> Extent:
     def measure(array: Array) -> Array:
         flat = array.reshape(-1)
         found = _in_slabs(lambda part: _extent(_as_float32(flat[part])), flat.size, _SLAB)
-        return np.array([(0, 0, 0), *found], np.float64).max(axis=0)
+        return np.asarray(np.array([(0, 0, 0), *found], np.float64).max(axis=0))
 
     largest, has_nan, has_infinity = Tensor.computed(TensorProto.DOUBLE, [3], measure, tensor).array
     return Extent(float(largest), bool(has_nan), bool(has_infinity))
@@ -88,7 +88,7 @@ def narrowed(tensor: Tensor, dtype: int) -> Tensor:
 
     def narrow(array: Array) -> Array:
         flat, halves = array.reshape(-1), np.empty(array.size, np.uint16)
-        _in_slabs(lambda part: convert(_as_float32(flat[part]), halves[part]), flat.size, _SLAB)
+        _in_slabs(lambda part: convert(_as_float32(flat[part], "C"), halves[part]), flat.size, _SLAB)
         return halves
 
     return from_bytes(Tensor.computed(TensorProto.UINT16, [tensor.size], narrow, tensor), dtype, tensor.shape)
@@ -178,11 +178,11 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
     high = 2 ** (DTYPES[integer.dtype].bits - 1) - 1
     # Integer kernels may overflow on -128 times -128, and int4 cannot spare a code.
     low = -high if layout.is_symmetric and integer.dtype == TensorProto.INT8 else -high - 1
-    grid = (low, high, layout.is_symmetric, np.array(integer.trials, np.float32), *_SCALES[scale_type])
+    grid = (block_size, low, high, layout.is_symmetric, np.array(integer.trials, np.float32))
 
     def quantize(part: slice) -> None:
-        results = codes[part], scales[part], zero_points[part]
-        _rounding.quantize(_as_float32(weights[part], "A"), *results, block_size, *grid)
+        slab = _as_float32(weights[part])
+        _rounding.quantize(slab, codes[part], scales[part], zero_points[part], *grid, *_SCALES[scale_type])
 
     def in_place(found: Array) -> Array:
         if not layout.block_size:
@@ -194,10 +194,9 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
     return codes, in_place(scales).astype(DTYPES[scale_type].dtype, copy=False), in_place(zero_points)
 
 
-def _as_float32(array: Array, layout: str = "C") -> Array:
+def _as_float32(array: Array, *requirements: Literal["C"]) -> Array:
     """Weights lie at any offset of their file, and the loops need them aligned."""
-    result: Array = np.require(array, np.float32, ["A", layout])  # type: ignore[call-overload]
-    return result
+    return np.require(array, np.float32, ["A", *requirements])
 
 
 def _in_slabs(work: Callable[[slice], _T], count: int, step: int) -> list[_T]:

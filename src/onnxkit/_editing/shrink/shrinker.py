@@ -13,10 +13,10 @@ from onnxkit._editing.shrink.hazards import Ranges
 from onnxkit._editing.shrink.integers import Style, opset_for, quantize_weights, schemes_for
 from onnxkit._editing.shrink.numbers import FLOATS, HALVES, INTEGERS
 from onnxkit._editing.shrink.weights import Weight, find_weights, require_finite
-from onnxkit._graph import Scope, opset_versions, values_of
+from onnxkit._graph import TORCH_SCOPES, Scope, opset_versions, scopes, values_of
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, min_ir_version
 from onnxkit._proto import ModelProto, TensorProto
-from onnxkit._rewriting import Block, drop_named
+from onnxkit._rewriting import Block, drop_named, keep_where
 from onnxkit._storage import external_tensors
 from onnxkit._tensors import DTYPES, byte_size, describe
 from onnxkit.errors import EditError
@@ -25,6 +25,7 @@ TYPES = (*HALVES, *INTEGERS)
 
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
 _OLDEST_OPSET = {"float16": 7, "bfloat16": 13}
+_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial")
 _BFLOAT16_FILTERS = 22  # The opset in which convolutions and recurrent layers learnt bfloat16.
 
 
@@ -107,6 +108,9 @@ class Shrinker:
                 self._halve(block, types, ranges, record)
             else:
                 self._quantize(block, types, ranges, record)
+            # A new node needs the module of its layer. The layer's stack trace may outweigh its weight.
+            for node in block.journal.created:
+                keep_where(node.proto.metadata_props, lambda entry: entry.key == TORCH_SCOPES)
         for function in model.functions:
             if "" not in opset_versions(function) and any(not node.domain for node in function.node):
                 set_import(function, "", opset_versions(model)[""])
@@ -151,9 +155,11 @@ class Shrinker:
             types = dict.fromkeys((weight.key for weight in weights), to)
             return max((opset_for(*pair) for pair in schemes_for(weights, self._style, types)), default=0)
         readers = (node for weight in weights for node in weight.scope.readers(weight.name))
-        has_filters = any(node.is_op("Conv", "ConvTranspose", "LSTM", "GRU", "RNN") for node in readers)
-        if to == "bfloat16" and has_filters and not self.request.weights_only:
-            return _BFLOAT16_FILTERS
+        if to == "bfloat16" and not self.request.weights_only:
+            has_filters = any(node.is_op("Conv", "ConvTranspose", "LSTM", "GRU", "RNN") for node in readers)
+            # onnxruntime has no random operators in that opset.
+            if has_filters and not any(any(scope.nodes(*_RANDOM)) for scope in scopes(self.model)):
+                return _BFLOAT16_FILTERS
         return _OLDEST_OPSET[to]
 
     def _ladders(self, weights: list[Weight]) -> dict[Key, list[Rung]]:

@@ -26,6 +26,7 @@ _NO_TENSOR = -1
 
 # They name the type of their output in an attribute that is easily changed.
 _SETTING_TYPE = ("Cast", "ConstantOfShape")
+_MOVING = ("Transpose", "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Concat")
 # Inputs that may be narrow by the schema, but that runtimes take only as float32.
 _WIDE_INPUTS = {("Resize", 1), ("Dropout", 1), ("OneHot", 0), ("OneHot", 1)}
 
@@ -103,6 +104,15 @@ class Steps:
         """0 if it is not known, or not the same in each call of a function."""
         owner = scope.owner(name)
         return self._types[id(owner.body)].get(name, 0) if owner else 0
+
+    def handed_on(self, constants: Iterable[Flow]) -> set[Flow]:
+        """Some constants, and the values that are nothing but their elements."""
+        found = set(constants)
+        for step in self.steps:
+            moves = step.node is None or step.is_op(*_MOVING)
+            if moves and any(read.flow in found for read in step.reads[:1]):
+                found.update(step.writes)
+        return found
 
     def _step(self, node: EditableNode | None = None, reason: str = "") -> Step:
         self.steps.append(step := Step(node, reason))
@@ -188,6 +198,9 @@ class Steps:
     def _obstacle(self, node: EditableNode) -> str:
         """Why a node with a schema cannot take the narrow type in place of float32."""
         assert node.schema
+        holds_floats = any(each.t.data_type == TensorProto.FLOAT for each in node.proto.attribute)
+        if node.is_op("BitCast") or (holds_floats and not _can_set_type(node)):
+            return "an operator that depends on the width of its type"
         inputs = self._typed(node, node.inputs, map(node.schema.input_at, range(len(node.inputs))))
         outputs = self._typed(node, node.outputs, map(node.schema.output_at, range(len(node.outputs))))
         if any(parameter is None or dtype == _NO_TENSOR for parameter, dtype in inputs + outputs):

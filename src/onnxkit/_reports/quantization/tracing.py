@@ -231,8 +231,9 @@ def _table_behind(scope: Scope, name: str) -> _Table | None:
     name, indices = origin(scope, name), ""
     if (gather := _made_by(scope, name, "Gather")) and gather.get("axis", 0) == 0:
         name, indices = gather.input(0), origin(scope, gather.input(1))
-        if cast := _made_by(scope, name, "Cast"):
-            name = cast.input()
+        for op_type in ("Unsqueeze", "Cast"):
+            if prepared := _made_by(scope, name, op_type):
+                name = prepared.input()
     stored = stored_tensor(scope, name)
     return None if stored is None else _Table(name, tuple(stored.dims), values_of(stored).data_type, indices)
 

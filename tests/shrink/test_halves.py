@@ -1,0 +1,176 @@
+"""float16 and bfloat16."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.shrunk import build, error, matrices, noise, operators, run, shrunk, strictly
+
+from onnxkit import TensorProto, numpy_helper, running
+
+X = noise(3, 8, seed=1)
+KEEP = np.float32([[1] * 8, [1] * 5 + [0] * 3, [0] * 8])
+
+
+@pytest.mark.parametrize(("to", "dtype"), [("float16", np.float16), ("bfloat16", ml_dtypes.bfloat16)])
+def test_weights_are_rounded_as_numpy_does(to, dtype):
+    bits = np.random.default_rng(0).integers(0, 0x46000000, 600_000, np.uint32)
+    bits[::3] &= 0xFFFFF000  # ties
+    weight = (bits.view(np.float32) * np.float32([1, -1] * 300_000)).reshape(600, 1000)
+    result, _ = shrunk(build("g (float[1, 600] x) => (float[1, 1000] y) { y = MatMul (x, w) }", w=weight), to)
+    assert numpy_helper.to_array(result.graph.initializer[0]).tobytes() == weight.astype(dtype).tobytes()
+
+
+HAZARDS = {
+    "mask": (
+        """<float one = {1}, float lowest = {-1e38}> { hide = Sub (one, k)  m = Mul (hide, lowest)
+        a = Add (h, m)  b = Add (a, m)  y = Softmax (b) }""",
+        1,
+    ),
+    "filled mask": (
+        """<float zero = {0}> { s = Shape (h)  m = ConstantOfShape <value = float[1] {-1e9}> (s)
+        hide = Equal (k, zero)  a = Where (hide, m, h)  y = Softmax (a) }""",
+        1,
+    ),
+    "layer norm": (
+        """<float two = {2}, float tiny = {1e-12}> { m = ReduceMean <axes = [-1]> (h)  d = Sub (h, m)
+        p = Pow (d, two)  v = ReduceMean <axes = [-1]> (p)  e = Add (v, tiny)
+        r = Sqrt (e)  y = Div (d, r) }""",
+        3000,
+    ),
+    "rms norm": (
+        """{ p = Mul (h, h)  v = ReduceMean <axes = [-1]> (p)  r = Sqrt (v)  i = Reciprocal (r)
+        y = Mul (h, i) }""",
+        3000,
+    ),
+    "softmax": ("<int64[1] last = {-1}> { e = Exp (h)  s = ReduceSum (e, last)  y = Div (e, s) }", 100),
+    "large factor": (
+        "<float big = {1e6}> { a = Mul (h, big)  b = MatMul (a, w)  y = Div (b, big) }",
+        1,
+    ),
+    "small divisor": ("<float tiny = {1e-9}> { a = Mul (h, tiny)  y = Div (a, tiny) }", 1),
+    "angle": ("<float turns = {3001}> { a = Mul (x, turns)  s = Sin (a)  y = Add (s, h) }", 1),
+}
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_what_is_known_to_break_stays_in_float32(name):
+    text, factor = HAZARDS[name]
+    text = re.sub(r"(^|> )\{", r"\1{ h = MatMul (x, w) ", text, count=1)[:-1] + " z = MatMul (y, w) }"
+    model = build(f"g (float[3, 8] x, float[3, 8] k) => (float[3, 8] z) {text}", w=noise(8, 8))
+    result, report = shrunk(model, "float16")
+    feeds = {"x": X * factor, "k": KEEP}
+    assert error(run(model, feeds), strictly(result, feeds)) < 0.02
+    assert matrices(result) == {"FLOAT16": 1}
+    assert report.kept
+
+
+def test_sizes_that_pass_through_floats_stay_exact():
+    model = build(
+        """g (float[n, 8] x) => (float[n, 8] y, int64[2] size) <float[2] factors = {1.001, 1}> {
+        y = MatMul (x, w)  s = Shape (y)  f = Cast <to = 1> (s)  m = Mul (f, factors)
+        size = Cast <to = 7> (m) }""",
+        w=noise(8, 8),
+    )
+    assert strictly(shrunk(model, "float16")[0], {"x": noise(4099, 8)})[1].tolist() == [4103, 8]
+
+
+def test_an_input_that_a_schema_fixes_stays():
+    model = build(
+        """g (float[1, 4, 4, 4] x) => (float[1, 4, 2, 2] y) <float[4] scales = {1, 1, 2, 2}> {
+        a = Conv (x, w)  b = Resize (a, , scales)  y = Conv (b, w) }""",
+        w=noise(4, 4, 3, 3),
+    )
+    result, _ = shrunk(model, "float16")
+    feeds = {"x": noise(1, 4, 4, 4)}
+    assert error(run(model, feeds), run(result, feeds)) < 0.01
+    assert operators(result)["Cast"] == 2
+
+
+def test_the_bits_of_a_float_stay():
+    text = "g (float[3, 8] x) => (int32[3, 8] y) { h = MatMul (x, w)  y = BitCast <to = 6> (h) }"
+    assert shrunk(build(text, opset=26, ir_version=13, w=noise(8, 8)), "float16")[1].casts == 2
+
+
+def test_the_fewest_casts():
+    """Three branches meet before one Cast, and what lies between two float32 values needs none."""
+    model = build(
+        """g (float[3, 8] x) => (float[3, 8] y, float[3, 8] z) {
+        a = Relu (x)  b = Tanh (x)  idle = Cast <to = 1> (b)  c = Add (a, idle)
+        y = MatMul (c, w)  z = Neg (x) }""",
+        w=noise(8, 8),
+    )
+    result, report = shrunk(model, "float16")
+    assert report.casts == operators(result)["Cast"] == 2
+
+
+NESTED = """g (float[3, 8] x, bool flag) => (float[3, 8] y, float[?, 3, 8] all) <int64 twice = {2}> {
+    a = local.Layer (x, w)
+    b, all = Loop (twice, , a) <body = step (int64 i, bool go, float[3, 8] h)
+            => (bool on, float[3, 8] next, float[3, 8] seen) {
+        on = Identity (go)
+        next = If (flag) <then_branch = t () => (float[3, 8] p) { p = local.Layer (h, w) },
+                          else_branch = e () => (float[3, 8] q) { wide = MatMul (h, v)  q = Div (wide, n) }>
+        seen = Neg (next) }>
+    y = MatMul (b, w) }
+<domain: "local", opset_import: ["": 17]> Layer (x, w) => (y) { m = MatMul (x, w)  y = Relu (m) }"""
+
+
+@pytest.mark.parametrize("to", ["float16", "bfloat16"])
+@pytest.mark.parametrize("flag", [True, False])
+def test_subgraphs_and_functions_need_no_casts_inside(to, flag):
+    model = build(NESTED, w=noise(8, 8), v=noise(8, 8, seed=1), n=np.float32(2))
+    result, _ = shrunk(model, to)
+    assert matrices(result) == {to.upper(): 2}
+    assert operators(result)["Cast"] == 3
+    assert running.verify(model, result, {"x": X, "flag": np.array(flag)}).agree
+
+
+def test_inputs_show_what_overflows_inside_a_branch_of_a_loop():
+    model = build(NESTED, w=noise(8, 8), v=noise(8, 8, seed=1) * 3000, n=np.float32(3000))
+    feeds = {"x": X * 1000, "flag": np.array(False)}
+    assert not running.verify(model, shrunk(model, "float16")[0], feeds).agree
+    result, report = shrunk(model, "float16", inputs=feeds)
+    assert running.verify(model, result, feeds).agree
+    assert report.error < 0.01
+    assert matrices(result) == {"FLOAT16": 2}
+
+
+def test_a_function_that_is_called_with_two_types_is_left_alone():
+    model = build(
+        """g (float[3, 8] x, int64[2] n) => (float[3, 8] y, int64[2] m) {
+        h = MatMul (x, w)  y = local.Twice (h)  m = local.Twice (n) }
+        <domain: "local", opset_import: ["": 17]> Twice (x) => (y) { y = Add (x, x) }""",
+        w=noise(8, 8),
+    )
+    result, _ = shrunk(model, "float16")
+    assert result.functions == model.functions
+    assert running.verify(model, result).agree
+
+
+CHAIN = """g (float[3, 8] x) => (float[3, 8] y) { t = Transpose (v)  h = MatMul (x, t)  y = MatMul (h, w) }"""
+
+
+def test_a_kept_node_keeps_the_weight_behind_its_transpose():
+    model = build(CHAIN, v=noise(8, 8, seed=1), w=noise(8, 8))
+    result, report = shrunk(model, "float16", keep=["h"])
+    assert report.weights == {"w": "float16"}
+    assert result.graph.initializer[0] == model.graph.initializer[0]
+
+
+def test_inputs_and_outputs_change_only_when_asked():
+    model = build(CHAIN, v=noise(8, 8, seed=1), w=noise(8, 8))
+    result, _ = shrunk(model, "float16")
+    assert (result.graph.input, result.graph.output) == (model.graph.input, model.graph.output)
+    result, report = shrunk(model, "float16", convert_io=True)
+    assert result.graph.output[0].type.tensor_type.elem_type == TensorProto.FLOAT16
+    assert report.casts == 0
+    assert error(run(model, {"x": X}), run(result, {"x": np.float16(X)})) < 0.01
+
+
+def test_bfloat16_weights_alone_run_on_a_cpu():
+    model = build(CHAIN, opset=11, v=noise(8, 8, seed=1), w=noise(8, 8))
+    result, _ = shrunk(model, "bfloat16", weights_only=True)
+    assert matrices(result) == {"BFLOAT16": 2}
+    assert error(run(model, {"x": X}), run(result, {"x": X})) < 0.01

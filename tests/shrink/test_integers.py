@@ -1,0 +1,164 @@
+"""int8 and int4, for weights and activations."""
+
+import numpy as np
+import pytest
+from support.shrunk import build, error, matrices, noise, operators, run, session, shrunk
+
+import onnxkit
+from onnxkit import reports
+
+LIMITS = {"int8": 0.015, "int4": 0.15}
+IDS = np.array([[0, 39, -1], [5, 5, 7]])
+LAYERS = {
+    "MatMul": ("float[3, 40] x", "y = MatMul (x, w)", (40, 33)),
+    "batched": ("float[2, 3, 40] x", "y = MatMul (x, w)", (2, 40, 33)),
+    "on the left": ("float[40, 3] x", "y = MatMul (w, x)", (33, 40)),
+    "transposed": ("float[3, 40] x", "t = Transpose (w)  i = Identity (t)  y = MatMul (x, i)", (33, 40)),
+    "Gemm": ("float[3, 40] x", "y = Gemm <transB = 1> (x, w)", (33, 40)),
+    "Conv": ("float[1, 40, 5] x", "y = Conv (x, w)", (6, 40, 3)),
+    "depthwise": ("float[1, 8, 4, 4] x", "y = Conv <group = 8> (x, w)", (8, 1, 3, 3)),
+    "ConvTranspose": ("float[1, 40, 5] x", "y = ConvTranspose (x, w)", (40, 6, 3)),
+    "embedding": ("int64[2, 3] x", "y = Gather (w, x)", (40, 48)),
+    "tied": (
+        "int64[2, 3] x",
+        "e = Gather (w, x)  n = Neg (e)  t = Transpose (w)  y = MatMul (n, t)",
+        (40, 48),
+    ),
+}
+
+
+def layer(name, dtype=np.float32):
+    port, nodes, shape = LAYERS[name]
+    dims = [int(size) for size in port[port.index("[") + 1 : port.index("]")].split(",")]
+    rank = len(dims) + port.startswith("int")
+    text = f"g ({port}) => (float[{', '.join('?' * rank)}] y) {{ {nodes} }}"
+    model = build(
+        text.replace("float", np.dtype(dtype).name.replace("32", "")), 11, w=noise(*shape).astype(dtype)
+    )
+    return model, {"x": IDS if port.startswith("int") else noise(*dims, seed=1).astype(dtype)}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    ("to", "options"),
+    [
+        ("int8", {}),
+        ("int8", {"block_size": 16, "symmetric": True}),
+        ("int8", {"runtime_operators": True}),
+        ("int4", {}),
+        ("int4", {"block_size": 0}),
+        ("int4", {"runtime_operators": True}),
+    ],
+    ids=str,
+)
+def test_a_layer_computes_nearly_the_same_and_the_reports_read_it(name, to, options):
+    model, feeds = layer(name)
+    result, report = shrunk(model, to, **options)
+    assert 0 < error(run(model, feeds), run(result, feeds)) < LIMITS[to]
+    assert report.weights == {"w": "int8" if name == "depthwise" else to}
+    assert "w" not in [tensor.name for tensor in result.graph.initializer]
+    if not options.get("runtime_operators"):
+        assert {node.domain for node in result.graph.node} == {""}
+    (change,) = reports.diff(model, result).tensors
+    assert change.dequantized and change.relative_error < LIMITS[to]
+    assert reports.quantization(result).unquantized == ()
+
+
+@pytest.mark.parametrize("to", LIMITS)
+@pytest.mark.parametrize("name", ["MatMul", "transposed", "Gemm", "tied"])
+def test_onnxruntime_makes_its_fast_kernel(name, to, tmp_path):
+    model, feeds = layer(name)
+    result, _ = shrunk(model, to)
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < LIMITS[to]
+    assert operators(onnxkit.load(tmp_path / "o.onnx"))["MatMulNBits"] == 1
+
+
+@pytest.mark.parametrize("to", LIMITS)
+def test_tied_weights_stay_tied(to):
+    result, _ = shrunk(layer("tied")[0], to)
+    assert [list(t.dims) for t in result.graph.initializer if np.prod(t.dims) > 100] == [[40, 48]]
+
+
+@pytest.mark.parametrize("to", LIMITS)
+def test_a_float16_model_gets_float16_scales(to):
+    model, feeds = layer("tied", np.float16)
+    assert error(run(model, feeds), run(shrunk(model, to)[0], feeds)) < LIMITS[to]
+
+
+@pytest.mark.parametrize("factor", [1, 1e-30, 1e30])
+def test_scales_beat_plain_rounding_at_any_magnitude(factor):
+    weight = noise(1024, 300) * np.float32(factor)
+    weight[:, 0] = 0
+    model = build("g (float[n, 1024] x) => (float[n, 300] y) { y = MatMul (x, w) }", w=weight)
+    found = run(shrunk(model, "int4")[0], {"x": np.eye(1024, dtype=np.float32)})
+    blocks = np.float64(weight[:, 1:]).reshape(32, 32, -1)
+    steps = np.ptp(blocks, axis=1, keepdims=True) / 15
+    assert error([weight], found) < 0.97 * error([blocks], [np.round(blocks / steps) * steps])
+    assert not found[0][:, 0].any()
+
+
+def test_weights_in_constants_branches_and_calls():
+    model = build(
+        """g (float[3, 32] x, bool flag) => (float[3, 32] y) {
+        c = Constant <value = float[1] {0}> ()
+        h = local.Layer (x, w)
+        y = If (flag) <then_branch = t () => (float[3, 32] p) { p = MatMul (h, c) },
+                       else_branch = e () => (float[3, 32] q) { q = MatMul (h, w) }> }
+        <domain: "local", opset_import: ["": 17]> Layer (x, w) => (y) {
+        t = Transpose (w)  y = MatMul (x, t) }""",
+        w=noise(32, 32),
+    )
+    model.graph.node[0].attribute[0].t.CopyFrom(onnxkit.numpy_helper.from_array(noise(32, 32, seed=2)))
+    result, _ = shrunk(model, "int4")
+    assert matrices(result) == {"INT4": 2}
+    for flag in (True, False):
+        feeds = {"x": noise(3, 32), "flag": np.array(flag)}
+        assert error(run(model, feeds), run(result, feeds)) < 0.2
+
+
+@pytest.mark.parametrize("first", LIMITS)
+@pytest.mark.parametrize("second", [*LIMITS, "float16"])
+def test_nothing_is_quantized_twice(first, second):
+    text = "g (int64[2, 3] x) => (float[2, 3, 32] y) { e = Gather (t, x)  y = MatMul (e, w) }"
+    once, _ = shrunk(build(text, t=noise(40, 256), w=noise(256, 32)), first)
+    twice, report = shrunk(once, second)
+    assert (twice, report.weights) == (once, {})
+
+
+@pytest.mark.parametrize(
+    "table", [np.cos(np.outer(range(40), 0.8 ** np.arange(32))), np.tri(40, 32) * -1e9, np.eye(40, 32) * 777]
+)
+def test_a_table_that_is_no_embedding_stays(table):
+    model = build("g (int64[2] x) => (float[2, 32] y) { y = Gather (t, x) }", t=np.float32(table))
+    assert shrunk(model, "int4")[0] == model
+
+
+def test_activations_become_integer_kernels(tmp_path):
+    model = build(
+        """g (float[n, 4, 6, 6] x) => (float[n, 8, 1, 1] y) {
+        a = Conv (x, w, bias)  r = Relu (a)  b = Conv <pads = [1, 1, 1, 1]> (r, v)  s = Add (b, r)
+        p = GlobalAveragePool (s)  y = Sigmoid (p) }""",
+        w=noise(8, 4, 3, 3),
+        v=noise(8, 8, 3, 3),
+        bias=noise(8),
+    )
+    result, report = shrunk(model, "int8", activations=True, inputs={"x": noise(64, 4, 6, 6)})
+    feeds = {"x": noise(2, 4, 6, 6)}
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.02
+    fused = operators(onnxkit.load(tmp_path / "o.onnx"))
+    assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QuantizeLinear"]) == (2, 1, 1)
+    codes = {node.output[0] for node in result.graph.node if node.op_type == "QuantizeLinear"}
+    assert len(codes) == report.activations == 5
+    assert codes < {annotation.tensor_name for annotation in result.graph.quantization_annotation}
+
+
+def test_masks_and_sizes_are_never_quantized():
+    model = build(
+        """g (float[8, 8] mask, int64[8, 8] sizes, float[8, 8] x) => (float[8, 8] y) {
+        f = Cast <to = 1> (sizes)  a = MatMul (mask, w)  b = MatMul (f, w)  c = MatMul (x, w)
+        y = Sum (a, b, c) }""",
+        w=noise(8, 8),
+    )
+    feeds = {"mask": np.tri(8, dtype=np.float32), "sizes": np.arange(64).reshape(8, 8), "x": noise(8, 8)}
+    result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
+    assert [node.input[0] for node in result.graph.node if node.op_type == "QuantizeLinear"] == ["x"]
