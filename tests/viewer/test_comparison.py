@@ -73,7 +73,7 @@ def test_the_body_of_an_added_or_removed_function():
 def test_an_added_call_of_a_changed_function():
     header = '<domain: "local", opset_import: ["" : 21]> F (v) => (w) '
     before = "g (float x) => (float y) { [old] y = local.F (x) }" + header + "{ [neg] w = Neg (v) }"
-    after = "g (float x) => (float y) { [new] a = local.F (x)  [old] y = local.F (a) }"
+    after = "g (float x) => (float y, float z) { [old] y = local.F (x)  [new] z = local.F (y) }"
     drawn = Drawn(parsed(before), diff=parsed(after + header + "{ [abs] u = Abs (v)  [neg] w = Neg (u) }"))
     body = drawn.items[drawn.find("old")]["callee"]
     assert drawn.items[drawn.find("new")]["callee"] == body == drawn.items[drawn.find("abs")]["up"]
