@@ -32,7 +32,6 @@ from onnxkit._shapes.expr import (
     Expr,
     compact_text,
     exact_quotient,
-    from_terms,
     symbol,
     symbols_of,
 )

@@ -123,7 +123,8 @@ def _check_external(tensor: TensorProto, place: Place, subject: str, context: Co
     elif context.data_files and (fault := external_fault(tensor, model_path)):
         path = Path(model_path).parent / location
         kind = _file_kind(path)
-        if not os.path.exists(path):  # A finding may be sent on in a page, so it names no absolute folder.
+        if kind is codes.MISSING_FILE or not path.exists():  # The latter is a link that leads nowhere.
+            # A finding may be sent on in a page, so it names no absolute folder.
             fault = f"keeps its data in {quoted(location)}, which is missing from the model's folder."
         report.add(kind, place, f"{subject} {fault}", group=location)
 
