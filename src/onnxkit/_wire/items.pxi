@@ -52,17 +52,23 @@ cdef extern from *:
     void prefetch(const void* address)
 
 
-cdef inline Message message_at(Repeated items, Py_ssize_t index):
-    # A jump into a long list mostly waits for memory, so this takes the short way and fetches ahead.
-    cdef Cell* cell = cell_at(items, index) if items.dirty else &items.block[index]
-    if cell.value:
-        return <Message>cell.value
-    prefetch(cell.start)
-    prefetch(cell.start + (cell.size >> 1))
-    prefetch(cell.start + cell.size)
-    cdef Message child = message_over(items.field.target, items.buffer, cell.start, cell.size)
+# A jump into a long list mostly waits for memory, so these two take the short way and fetch ahead.
+cdef inline Cell* cell_to_read(Repeated items, Py_ssize_t index) noexcept:
+    return cell_at(items, index) if items.dirty else &items.block[index]
+
+
+cdef inline Message item_over(Repeated items, Cell* cell, Buffer buffer, const uint8_t* start):
+    prefetch(start)
+    prefetch(start + (cell.size >> 1))
+    prefetch(start + cell.size)
+    cdef Message child = message_over(items.field.target, buffer, start, cell.size)
     attach(child, items, cell, items.field, False)
     return child
+
+
+cdef inline Message message_at(Repeated items, Py_ssize_t index):
+    cdef Cell* cell = cell_to_read(items, index)
+    return <Message>cell.value if cell.value else item_over(items, cell, items.buffer, cell.start)
 
 
 cdef inline int open_list(Repeated items) except -1:

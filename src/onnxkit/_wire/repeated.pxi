@@ -7,6 +7,7 @@ cdef class Repeated(Part):
     cdef Buffer shared  # holds `items` while they are not ours to change
     cdef Cell* block  # the cells of the messages that came from the buffer
     cdef Py_ssize_t last_found
+    cdef uint64_t classes  # those in `span`, once a search has asked
     cdef Py_ssize_t lookups  # by index, in a mapped file
     cdef Buffer unmapped  # a copy of `span`, once that is cheaper than checking the file at each lookup
     cdef uint64_t[4] first_items  # most lists need no more
@@ -218,14 +219,10 @@ cdef object mapped_item(Repeated items, Py_ssize_t index):
     So a list of small messages that is indexed again and again is read into memory.
     """
     cdef Cell* cell
-    cdef Message child
     if items.unmapped is not None:
-        cell = cell_at(items, index)
+        cell = cell_to_read(items, index)
         if not cell.value and cell.size <= SMALL_PAYLOAD:
-            start = items.unmapped.start + (cell.start - items.span.start)
-            child = message_over(items.field.target, items.unmapped, start, cell.size)
-            attach(child, items, cell, items.field, False)
-            return child
+            return item_over(items, cell, items.unmapped, items.unmapped.start + (cell.start - items.span.start))
     require_readable(items)
     open_list(items)
     items.lookups += 1
@@ -237,7 +234,7 @@ cdef object mapped_item(Repeated items, Py_ssize_t index):
 
 
 cdef enum:
-    COPIED_PER_CHECK = 4096  # bytes, in the time of one `stat`
+    COPIED_PER_CHECK = 16384  # bytes, in the time of one `stat`
 
 
 cdef inline bint has_small_messages(Repeated items) noexcept:

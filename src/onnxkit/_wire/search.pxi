@@ -46,6 +46,30 @@ cdef inline bint cell_may_match(ClassInfo* info, Cell* cell, Buffer buffer, Quer
     return bytes_may_match(info, cell.start, cell.size, query, 0)
 
 
+cdef bint list_may_match(Message owner, Cell* cell, Query* query) except -1:
+    """The nodes of a graph are searched again and again for what none has, so a list notes its classes."""
+    cdef Repeated items = <Repeated>cell.value if cell.value else None
+    cdef uint64_t needed = query.classes
+    if needed != MALFORMED_TEXT and items is not None and not items.dirty and has_small_messages(items):
+        if query.having and query.having.kind == MESSAGE:
+            needed |= query.having.target.bit
+        if items.buffer.classes & needed != needed or classes_in(items) & needed != needed:
+            return False
+    return cell_may_match(owner.info, cell, owner.buffer, query)
+
+
+cdef uint64_t classes_in(Repeated items) except? 0:
+    cdef Cursor cursor = cursor_over(items.field, items.span.start, items.span.size)
+    cdef Census census = Census(0, 0)
+    cdef Record item
+    if not items.classes:
+        while next_item(&cursor, &item):
+            if not scan(items.field.target, item.payload, item.payload + item.value, 0, &census):
+                return items.buffer.classes
+        items.classes = census.classes
+    return items.classes
+
+
 cdef inline bint is_utf8(const uint8_t* start, Py_ssize_t size) except -1:
     return is_ascii(start, size) or type(new_text(STRING, start, size)) is str
 
@@ -97,7 +121,7 @@ cdef int collect(Message message, Query* query, list found, int depth) except -1
         if not field.repeated:
             if message.scattered & field.bit or cell_may_match(field.target, cell, message.buffer, query):
                 collect(child_of(message, field), query, found, depth + 1)
-        elif cell_may_match(message.info, cell, message.buffer, query):
+        elif list_may_match(message, cell, query):
             items = list_of(message, field)
             open_list(items)
             for index in range(items.length):
