@@ -1,3 +1,4 @@
+import random
 import re
 import struct
 
@@ -5,7 +6,7 @@ import onnx
 import pytest
 from support.texts import EVERY_CONSTRUCT, mutations
 
-from onnxkit import GraphProto, parser, printer
+from onnxkit import GraphProto, ModelProto, parser, printer
 from onnxkit._formats.syntax import parsing
 from onnxkit._formats.syntax.tokens import Tokens
 
@@ -128,13 +129,40 @@ def test_damaged_text_is_parsed_or_refused_with_a_position():
     assert accepted > 100
 
 
-def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
-    def outcome(tokens, text):
-        try:
-            return parsing._parse_all(tokens(text), GraphProto).SerializeToString()
-        except parser.ParseError:
-            return None
+def outcome(tokens, text, cls=GraphProto):
+    try:
+        return parsing._parse_all(tokens(text), cls).SerializeToString()
+    except parser.ParseError:
+        return None
 
+
+def test_values_and_numbers_that_are_read_ahead_mean_the_same_as_their_parts():
+    text = """g (float[n, "a]", ?] x, int64 "y z", seq(float) s, bool[] b, float[1] w = {1}) => (float y, z)
+    <float[3] f = {1.5, -2e-3, 3.}, int32[2] i = {-1, 2}, float[2] v, double[2] d = {0.1,-inf},
+    uint64 u = {1}>
+    { y = Op <g = h (float[2] p) => (float q) {}, t = int64[1] {5}> (x) } f (float[1] a, b) => (int8 c) {}"""
+    assert len(list(parsing._with_runs(text).runs)) == 14
+    outcomes = [(outcome(Tokens, damaged, ModelProto), damaged) for damaged in [text, *mutations(text, 1500)]]
+    for expected, damaged in outcomes:
+        assert outcome(parsing._with_runs, damaged, ModelProto) == expected, damaged
+    assert sum(expected is not None for expected, _ in outcomes) > 100
+
+
+@pytest.mark.parametrize("element", ["float", "double", "int32", "int64", "uint64"])
+def test_numbers_that_are_read_ahead_have_the_same_bits(element):
+    rng = random.Random(0)
+    edges = [sign * 2**bits + step for sign in (1, -1) for bits in (24, 31, 63, 64) for step in (-1, 0, 1)]
+    odd = "-0 -0.0 1e 1e+ 1e00001 -inf -nan -nanf 3.4028235e38 3.4028236e38 1e309 7e-46 16777217.000000001"
+    spellings = [*odd.split(), *map(str, edges), str(2**64 + 10**19), "0" * 25 + "1"]
+    for _ in range(300):
+        digits = str(rng.randrange(10 ** rng.randint(1, 21)))
+        spellings.append(f"{rng.choice(['', '-'])}{digits[0]}.{digits[1:]}e{rng.randint(-50, 40)}")
+    for spelling in spellings:
+        text = f"g () => () <{element}[2] w = {{1, {spelling}}}> {{}}"
+        assert outcome(parsing._with_runs, text) == outcome(Tokens, text), text
+
+
+def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
     body = """
         [a] y, "z, ]" = com.example.Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> (x, "a, b")
         ["b c"] float = Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> () <last = 1>
@@ -142,7 +170,7 @@ def test_nodes_that_are_read_ahead_mean_the_same_as_their_parts():
         [d] v = Loop <body = g (x) => (y) { [e] y = Relu (x) }> (w)
     """
     body += 'a, , "é" = x.Op ("$", , c,)  = Op()\n# $ ) y = Op (x)\n y = Op (x) # <\n <k = 1> "\\"" = Op ()'
-    assert len(list(parsing._with_runs(f"g () => () {{{body}}}").runs)) == 4
+    assert len(list(parsing._with_runs(f"g () => () {{{body}}}").runs)) == 5
     valid = 0
     for damaged in [body, *mutations(body, 1500)]:
         text = f"g (x) => (y) {{{damaged}}}"

@@ -31,18 +31,6 @@ def read_float32(text: str) -> float:
     return narrow(value)
 
 
-def narrow_all(values: Array, text: str) -> Array:
-    """`read_float32` for the numbers between the commas of `text`, given the doubles that they read as."""
-    with np.errstate(all="ignore"):
-        narrowed = values.astype(np.float32)
-        others = 2 * values - narrowed
-        ties = np.flatnonzero((others != values) & (others.astype(np.float32) == others))
-    if len(ties):
-        texts = text.split(",")
-        narrowed[ties] = [read_float32(texts[index]) for index in ties]
-    return narrowed
-
-
 def write_float32(value: float) -> str:
     """A short spelling of a finite value, right whether or not the reader goes through a double."""
     for digits in (6, 7, 8):

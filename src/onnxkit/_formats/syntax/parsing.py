@@ -1,20 +1,18 @@
 """Parses by recursive descent. Each function fills a message that is already in its place."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from onnxkit._formats.floats import narrow_all
+from onnxkit._formats.floats import read_float32
 from onnxkit._formats.reading import TOO_DEEP, decode_text, near_miss, pointing_at
-from onnxkit._formats.syntax._lines import cut_plain_nodes
+from onnxkit._formats.syntax._lines import NODES, NUMBERS, VALUES, cut_runs, read_numbers
 from onnxkit._formats.syntax.tokens import (
     ATTRIBUTE_KINDS,
     ELEMENT_TYPES,
     FORMAT_NAME,
     FUNCTION_HEADER,
     MODEL_HEADER,
-    RUN,
     TYPE_WORDS,
     AttributeKind,
     Tokens,
@@ -36,12 +34,11 @@ from onnxkit._proto import (
     TypeProto,
     ValueInfoProto,
 )
-from onnxkit._tensors import element_type, np
-from onnxkit._wire import Message, RepeatedMessages, adopt_numbers, decode
+from onnxkit._tensors import element_type
+from onnxkit._wire import Message, Repeated, RepeatedMessages, adopt_numbers, decode
 from onnxkit.errors import EncodeError, ParseError
 
 _M = TypeVar("_M", bound=Message)
-_PIECE = 1 << 20
 
 
 def from_text(serialized: bytes | str, message_class: type[_M]) -> _M:
@@ -65,18 +62,23 @@ def parse(text: str, message_class: type[_M]) -> _M:
 
 
 def _with_runs(text: str) -> Tokens:
-    """Most nodes are plain, and compiled code reads those ahead."""
-    rest, runs = cut_plain_nodes(text, RUN, _encode_attributes)
+    """Most nodes, types and numbers are plain, and compiled code reads those ahead."""
+    rest, runs = cut_runs(text, _encode)
     tokens = Tokens(rest)
     tokens.runs = iter(runs)
     return tokens
 
 
-def _encode_attributes(spelling: bytes) -> bytes:
-    tokens, node = Tokens(spelling.decode()), NodeProto()
-    _parse_attributes(tokens, node)
+def _encode(spelling: bytes) -> bytes:
+    """A node with only these attributes, or a value with only this type."""
+    tokens = Tokens(spelling.decode())
+    message: NodeProto | ValueInfoProto
+    if tokens.next == "<":
+        _parse_attributes(tokens, message := NodeProto())
+    else:
+        _parse_type(tokens, (message := ValueInfoProto()).type)
     tokens.expect_end()
-    return node.SerializeToString()
+    return message.SerializeToString()
 
 
 def _parse_all(tokens: Tokens, message_class: type[_M]) -> _M:
@@ -128,16 +130,16 @@ def _parse_header(tokens: Tokens, owner: ModelProto | FunctionProto, keys: tuple
 def _parse_graph(tokens: Tokens, graph: GraphProto) -> None:
     graph.name = tokens.name("the name of a graph")
     if tokens.next != "=>":
-        for _ in tokens.items("(", ")"):
+        for _ in _values(tokens, "()", graph.input):
             info = graph.input.add()
             _parse_value_info(tokens, info)
             if tokens.accept("="):
                 _parse_tensor(tokens, info.type, info.name, graph.initializer.add())
     tokens.expect("=>")
-    for _ in tokens.items("(", ")"):
+    for _ in _values(tokens, "()", graph.output):
         _parse_value_info(tokens, graph.output.add())
     if tokens.next == "<":
-        for _ in tokens.items("<", ">"):
+        for _ in _values(tokens, "<>", graph.value_info):
             info = ValueInfoProto()
             _parse_value_info(tokens, info)
             if tokens.accept("="):
@@ -160,7 +162,7 @@ def _parse_function(tokens: Tokens, function: FunctionProto) -> None:
     tokens.expect("=>")
     function.output.extend(_parse_parameters(tokens, function))
     if tokens.next == "<":
-        for _ in tokens.items("<", ">"):
+        for _ in _values(tokens, "<>", function.value_info):
             _parse_value_info(tokens, function.value_info.add())
     _parse_body(tokens, function.node)
 
@@ -169,7 +171,11 @@ def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
     """The names of a function's inputs or outputs. Any types go to its `value_info`."""
     names = []
     for _ in tokens.items("(", ")"):
-        if tokens.after_next in (",", ")"):  # On its own, even `seq` or `float` is a name.
+        if run := tokens.run(VALUES):
+            values = decode(GraphProto, run).value_info
+            function.value_info.extend(values)
+            names += [info.name for info in values]
+        elif tokens.after_next in (",", ")"):  # On its own, even `seq` or `float` is a name.
             names.append(tokens.name())
         else:
             info = function.value_info.add()
@@ -178,12 +184,20 @@ def _parse_parameters(tokens: Tokens, function: FunctionProto) -> list[str]:
     return names
 
 
+def _values(tokens: Tokens, brackets: str, values: RepeatedMessages[ValueInfoProto]) -> Iterator[None]:
+    """`tokens.items`, but those that were read ahead go straight to `values`."""
+    for _ in tokens.items(*brackets):
+        if run := tokens.run(VALUES):
+            values.extend(decode(GraphProto, run).value_info)
+        else:
+            yield
+
+
 def _parse_body(tokens: Tokens, nodes: RepeatedMessages[NodeProto]) -> None:
     tokens.expect("{")
     while not tokens.accept("}"):
-        if tokens.next == RUN and (run := next(tokens.runs, None)):
+        if run := tokens.run(NODES):
             nodes.extend(decode(GraphProto, run).node)
-            tokens.take()
         elif is_name(tokens.next) or tokens.next in ("[", ",", "="):
             _parse_node(tokens, nodes.add())
         else:
@@ -272,7 +286,7 @@ def _parse_item(tokens: Tokens, word: str | None) -> tuple[str, Any]:
             raise tokens.unexpected('a reference such as "@value", as the syntax has no sparse tensors')
     declared = TypeProto()
     _parse_type(tokens, declared)
-    data_follow = is_name(tokens.next) or is_long_list(tokens.next) or tokens.next in ("=", "{")
+    data_follow = is_name(tokens.next) or is_long_list(tokens.next) or tokens.next in ("=", "{", NUMBERS)
     if word == "type_proto" or (word == "tensor or type" and not data_follow):
         return "type_proto", declared
     name = tokens.name() if is_name(tokens.next) else ""
@@ -403,46 +417,23 @@ def _parse_tensor(tokens: Tokens, declared: TypeProto, name: str, tensor: Tensor
         tensor.string_data.extend([tokens.string().encode() for _ in tokens.items("{", "}")])
     else:
         field = TensorProto._fields[element_type(tensor.data_type).field]
-        numbers = getattr(tensor, field.name)
-        if is_long_list(tokens.next):
-            adopt_numbers(numbers, _parse_long_list(tokens, field.kind))
-        else:
-            numbers.extend([tokens.number(field.kind) for _ in tokens.items("{", "}")])
+        _parse_numbers(tokens, getattr(tensor, field.name), field.kind)
 
 
-def _parse_long_list(tokens: Tokens, kind: str) -> bytearray:
-    data = bytearray()
-    try:
-        for piece in _pieces(tokens.next):
-            data += _convert(piece, kind)
-    except (ValueError, OverflowError, Warning):
+def _parse_numbers(tokens: Tokens, numbers: Repeated[Any], kind: str) -> None:
+    run = tokens.run(NUMBERS)
+    if not run and not is_long_list(tokens.next):
+        numbers.extend([tokens.number(kind) for _ in tokens.items("{", "}")])
+        return
+    if data := read_numbers(run or tokens.next.encode(), kind, read_float32):
+        adopt_numbers(numbers, data)
+    else:
         # Go through it again, a token at a time, to name the number that is at fault.
-        inside = tokens.inside(1, len(tokens.next))
-        inside.number(kind)
+        inside = Tokens(run[1:].decode()) if run else tokens.inside()
+        numbers.append(inside.number(kind))
         while inside.accept(","):
-            inside.number(kind)
-        raise inside.unexpected('"," or "}"') from None
-    tokens.take()
-    return data
-
-
-def _pieces(long_list: str) -> Iterator[str]:
-    """Cut at commas, since converting all at once takes many times the memory of the text."""
-    start = 1
-    while (end := long_list.find(",", start + _PIECE)) != -1:
-        yield long_list[start:end]
-        start = end + 1
-    yield long_list[start:-1]
-
-
-def _convert(piece: str, kind: str) -> bytes:
-    line = piece.replace("\n", " ").replace("\r", " ")
-    # Older versions of NumPy only warn where an integer does not fit.
-    with warnings.catch_warnings(action="error"):
-        values = np.loadtxt([line], "double" if kind == "float" else kind, delimiter=",", ndmin=1)
-    if kind == "float":
-        values = narrow_all(values, line)
-    infinities = np.isinf(values).sum()
-    if infinities and infinities != line.count("inf"):
-        raise OverflowError
-    return values.tobytes()
+            numbers.append(inside.number(kind))
+        if inside.next != "}":
+            raise inside.unexpected('"," or "}"')
+    if not run:
+        tokens.take()

@@ -32,9 +32,6 @@ MODEL_HEADER = (
 )
 FUNCTION_HEADER = ("domain", "overload", "opset_import", "doc_string")
 
-RUN = "$"
-"""Stands in the text for nodes that were read ahead."""
-
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NAME_STARTS = frozenset(string.ascii_letters + "_")
 _RANGES = {"int32": range(-(2**31), 2**31), "int64": range(-(2**63), 2**63), "uint64": range(2**64)}
@@ -104,7 +101,14 @@ class Tokens(Cursor):
 
     _depth = 0
     runs: Iterator[bytes] = iter(())
-    """The encoded nodes that each `RUN` stands for."""
+    """What the markers stand for, in a text that has been through `cut_runs`."""
+
+    def run(self, marker: str) -> bytes | None:
+        """Read what a marker stands for, if that is next."""
+        if self.next == marker and (run := next(self.runs, None)):
+            self.take()
+            return run
+        return None
 
     def name(self, what: str = "a name") -> str:
         """Read a word, or any name in quotes."""
@@ -153,10 +157,10 @@ class Tokens(Cursor):
         self.take()
         return value
 
-    def inside(self, start: int, end: int) -> "Tokens":
-        """The single tokens in a part of the long list that is next. Slow: for errors."""
+    def inside(self) -> "Tokens":
+        """The single tokens of the long list that is next, after its opening brace. Slow: for errors."""
         offset = self._offset()
-        return Tokens(self._text, (offset + start, offset + end))
+        return Tokens(self._text, (offset + 1, offset + len(self.next)))
 
     @contextmanager
     def nested(self, levels: int) -> Iterator[None]:
