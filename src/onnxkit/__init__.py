@@ -75,8 +75,8 @@ _LAZY = {
     "_formats": ("read_delimited", "write_delimited"),
     "_tensors": ("split_tensor", "join_segments"),
     "_operators": ("min_ir_version",),
-    "_shapes": ("infer",),
-    "_validation": ("check", "Finding"),
+    "_shapes.coverage": ("infer",),
+    "_validation.api": ("check", "Finding"),
     "_editing.convert": ("convert",),
     "_viewer": ("view",),
     "_alias": ("install_as_onnx", "to_onnx", "from_onnx"),
@@ -107,7 +107,7 @@ if TYPE_CHECKING:
     from onnxkit._editing.convert import convert
     from onnxkit._formats import read_delimited, write_delimited
     from onnxkit._operators import min_ir_version
-    from onnxkit._shapes import infer
+    from onnxkit._shapes.coverage import infer
     from onnxkit._storage import (
         convert_model_to_external_data,
         export_weights,
@@ -125,7 +125,7 @@ if TYPE_CHECKING:
         write_external_data_tensors,
     )
     from onnxkit._tensors import join_segments, split_tensor
-    from onnxkit._validation import Finding, check
+    from onnxkit._validation.api import Finding, check
     from onnxkit._viewer import view
 else:
 

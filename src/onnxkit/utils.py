@@ -7,7 +7,7 @@ from pathlib import Path
 from onnxkit import checker
 from onnxkit._editing.as_onnx import cut_exactly
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, require_message
-from onnxkit._shapes import infer
+from onnxkit._shapes.coverage import infer
 from onnxkit._storage import StrPath, open_model, write_model
 from onnxkit.errors import EditError
 

@@ -1,5 +1,8 @@
 """Control flow and local functions."""
 
+import gc
+from functools import partial
+
 import numpy as np
 import pytest
 from support.inferred import assert_never_wrong, dims_of, parse, runner, shapes, types_of
@@ -131,3 +134,26 @@ def test_recursion_is_a_fault():
         "(float[2] x) => (y) { y = local.F(x) }", functions=function("F (x) => (y) { y = local.F(x) }")
     )
     assert [fault.kind for fault in onnxkit.infer(model).faults] == ["recursion"]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        onnxkit.infer,
+        onnxkit.check,
+        onnxkit.shape_inference.infer_shapes,
+        partial(onnxkit.checker.check_model, full_check=True),
+    ],
+)
+def test_a_model_is_freed_without_a_garbage_collection(job):
+    model = parse("""(bool flag, float[n] x) => (float[n] y) { y = If(flag) <
+        then_branch = yes () => (float[n] a) { a = Relu(x) },
+        else_branch = no () => (float[n] b) { b = Neg(x) }> }""")
+    job(model)
+    gc.collect()
+    gc.disable()
+    try:
+        job(model)
+        assert not gc.collect()
+    finally:
+        gc.enable()

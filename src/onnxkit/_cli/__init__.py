@@ -20,6 +20,17 @@ _LONGEST_DETAIL = 120
 _ENDINGS = (click.ClickException, click.Abort, Exit, BrokenPipeError, KeyboardInterrupt, SystemExit)
 
 
+def find_command(name: str) -> click.Command | None:
+    if name not in _command_names():
+        return None
+    command: click.Command = importlib.import_module(f"{commands.__name__}.{name}").command
+    return command
+
+
+def _command_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+
 class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         windows.prepare_output()
@@ -27,13 +38,10 @@ class _Commands(click.Group):
         return super().main(*args, windows_expand_args=False, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return _command_names()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        return find_command(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

@@ -4,6 +4,7 @@ from onnxkit._graph.bodies import (
     Body,
     all_bodies,
     attribute_graphs,
+    count_operators,
     describe_body,
     nodes_with_subgraphs,
     subgraphs,

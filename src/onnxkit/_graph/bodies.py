@@ -1,10 +1,11 @@
 """Where a model keeps its graphs and function bodies."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from onnxkit._proto import AttributeProto, FunctionProto, GraphProto, Message, ModelProto, NodeProto
-from onnxkit._wire import find_all, path_of, rows
+from onnxkit._wire import find_all, first_alike, path_of, rows
 
 Body: TypeAlias = GraphProto | FunctionProto
 
@@ -49,3 +50,13 @@ def top_bodies(model: ModelProto) -> Iterator[Body]:
 def all_bodies(root: Message) -> list[Body]:
     """Every graph and function at or below `root`, for work that does not care how they nest."""
     return [*find_all(root, GraphProto), *find_all(root, FunctionProto)]
+
+
+def count_operators(bodies: Iterable[Body]) -> Counter[tuple[str, str]]:
+    """How many nodes have each operator and domain, as the nodes spell it."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for body in bodies:
+        nodes = body.node
+        for first, count in Counter(first_alike(nodes, "op_type", "domain")).items():
+            counts[nodes[first].op_type, nodes[first].domain] += count
+    return counts

@@ -46,7 +46,6 @@ class Scope:
         self.step = step
         self.arguments = arguments
         self.parent: Self | None = cast("Self", holder.scope) if holder else None
-        self.top: Self = cast("Self", self.parent.top if self.parent else self)
 
     # Where it is
 
@@ -59,13 +58,18 @@ class Scope:
         return Place(self, field, index, detail)
 
     @property
+    def top(self) -> Self:
+        """The outermost scope around it, or itself."""
+        return self.parent.top if self.parent else self
+
+    @property
     def is_main(self) -> bool:
         return self.model is not None and self.body is self.model.graph
 
     @property
     def function(self) -> FunctionProto | None:
         """The function that the body is, or is in."""
-        return self.top.body if isinstance(self.top.body, FunctionProto) else None
+        return body if isinstance(body := self.top.body, FunctionProto) else None
 
     @cached_property
     def opsets(self) -> Mapping[str, int]:
@@ -89,6 +93,12 @@ class Scope:
             scope = pending.pop()
             yield scope
             pending += reversed([child for held in scope.children.values() for child in held.values()])
+
+    def release(self) -> None:
+        """Undo the cycles between scopes and nodes, which would keep the model until a garbage collection."""
+        for scope in list(self.walk()):
+            scope._views.clear()
+            scope.children.clear()
 
     def outward(self) -> Iterator[Self]:
         """This scope and those around it."""

@@ -4,8 +4,8 @@ The opset does not count: a release of ONNX pairs an opset with an IR version, b
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from onnxkit import _proto
 from onnxkit._operators.registry import schema_history
@@ -98,16 +98,15 @@ _TYPE_ATTRIBUTES = frozenset(
 """The attributes by which standard operators name an element type."""
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(NamedTuple):
     """A part of a model that older IR versions lack."""
 
     what: str
     """Such as `element type int4` or `NodeProto.overload`, the same for all of a kind."""
     ir_version: int
     """The version that brought it."""
-    message: Message = field(repr=False)
-    model: ModelProto = field(repr=False)
+    message: Message
+    model: ModelProto
     """Held because a path can be found only while its root is alive."""
 
     @property

@@ -5,8 +5,8 @@ its versions, each a list of the arguments of `_schema`. Only the lines that a p
 """
 
 import json
+import os
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 from onnxkit._operators.schema import Attribute, Parameter, Schema, allowed_types
@@ -134,7 +134,7 @@ def _in_force(history: tuple[Schema, ...], version: int | None) -> Schema | None
 @cache
 def _table(file_name: str) -> dict[tuple[str, str], str]:
     """The unparsed versions of each (domain, operator)."""
-    with Path(__file__).with_name(file_name).open(encoding="utf-8") as lines:
+    with open(os.path.join(os.path.dirname(__file__), file_name), encoding="utf-8") as lines:
         rows = [line.split("\t", 2) for line in lines]
     return {(domain, name): versions for domain, name, versions in rows}
 
@@ -158,8 +158,8 @@ def _schema(
     constraints = {variable: _expand(listed) for variable, listed in types.items()}
 
     def parameter(name: str, type_str: str, differentiable: bool | None, *arity: Any) -> Parameter:
-        facts = Parameter(name, type_str, allowed_types(type_str, constraints), *arity)
-        return facts._replace(differentiable=differentiable)
+        allowed = allowed_types(type_str, constraints)
+        return Parameter(name, type_str, allowed, *arity, differentiable=differentiable)  # type: ignore[misc]
 
     return Schema(
         name,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -44,26 +43,35 @@ class Attribute(NamedTuple):
     """None when there is none. Text is `str`, and a list is a tuple."""
 
 
-@dataclass(eq=False)
 class Schema:
     """Compared and hashed by identity: the registry hands out one object for each version."""
 
-    name: str
-    domain: str
-    since_version: int
-    inputs: tuple[Parameter, ...]
-    outputs: tuple[Parameter, ...]
-    attributes: Mapping[str, Attribute]
-    constraints: Mapping[str, tuple[str, ...]]
-    """The types of each type variable, as the specification lists them."""
-    standard: bool = False
-    """True for those of the specification, False for those of onnxruntime and of users."""
-    deprecated: bool = False
-    """The operator was withdrawn at this version, and a node may not use it."""
-    experimental: bool = False
-    deterministic: bool | None = True
-    inference_function: Callable[[Any], None] | None = None
-    """What a user gave to `OpSchema.set_type_and_shape_inference_function`."""
+    def __init__(
+        self,
+        name: str,
+        domain: str,
+        since_version: int,
+        inputs: tuple[Parameter, ...],
+        outputs: tuple[Parameter, ...],
+        attributes: Mapping[str, Attribute],
+        constraints: Mapping[str, tuple[str, ...]],
+        *,
+        standard: bool = False,
+        deprecated: bool = False,
+        experimental: bool = False,
+        deterministic: bool | None = True,
+    ) -> None:
+        self.name, self.domain, self.since_version = name, domain, since_version
+        self.inputs, self.outputs, self.attributes = inputs, outputs, attributes
+        self.constraints = constraints
+        """The types of each type variable, as the specification lists them."""
+        self.standard = standard
+        """True for those of the specification, False for those of onnxruntime and of users."""
+        self.deprecated = deprecated
+        """The operator was withdrawn at this version, and a node may not use it."""
+        self.experimental, self.deterministic = experimental, deterministic
+        self.inference_function: Callable[[Any], None] | None = None
+        """What a user gave to `OpSchema.set_type_and_shape_inference_function`."""
 
     @cached_property
     def defaults(self) -> Mapping[str, Any]:
@@ -91,7 +99,12 @@ class Schema:
 
 def allowed_types(type_str: str, constraints: Mapping[str, tuple[str, ...]]) -> frozenset[str]:
     """The `types` of a parameter."""
-    return frozenset(map(canonical_type, constraints.get(type_str, (type_str,))))
+    return _canonical_types(constraints.get(type_str, (type_str,)))
+
+
+@cache
+def _canonical_types(types: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(canonical_type, types))
 
 
 def _counts(parameters: Sequence[Parameter]) -> range:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from onnxkit._graph import Node, Scope, Stored, all_bodies, canonical_domain, values_of
+from onnxkit._graph import Node, Scope, Stored, all_bodies, canonical_domain, count_operators, values_of
 from onnxkit._proto import ModelProto, SparseTensorProto, require_message
 from onnxkit._shapes import NOTHING, UNKNOWN, Analysis, Dim, TypedScope, Value, analyze
 from onnxkit._storage import open_model
 from onnxkit._tensors import DTYPES, byte_size, element_count
-from onnxkit._wire import first_alike
 from onnxkit.errors import TensorError
 
 Source: TypeAlias = ModelProto | str | os.PathLike[str]
@@ -40,9 +39,7 @@ class Opened:
     @cached_property
     def operators(self) -> set[tuple[str, str]]:
         """Each that any body uses, with its domain."""
-        lists = (body.node for body in all_bodies(self.model))
-        firsts = (nodes[index] for nodes in lists for index in set(first_alike(nodes, "op_type", "domain")))
-        return {(node.op_type, canonical_domain(node.domain)) for node in firsts}
+        return {(name, canonical_domain(domain)) for name, domain in count_operators(all_bodies(self.model))}
 
 
 def open_source(source: Source, *, with_data: bool = False, assume: Iterable[str] = ()) -> Opened:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from onnxkit._graph import (
     Body,
     canonical_domain,
+    count_operators,
     initializer_names,
     initializers,
     opset_versions,
@@ -132,9 +133,7 @@ def _declared(entry: ValueInfoProto) -> Port:
 
 
 def _count_operators(bodies: list[Body]) -> dict[str, int]:
-    uses: Counter[tuple[str, ...]] = Counter()
-    for body in bodies:
-        uses.update(rows(body.node, "op_type", "domain"))
+    uses = count_operators(bodies)
     domains = Counter(op_type for op_type, _ in {(name, canonical_domain(domain)) for name, domain in uses})
     counts: Counter[str] = Counter()
     for (op_type, domain), count in uses.items():

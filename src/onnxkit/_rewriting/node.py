@@ -85,8 +85,9 @@ class EditableNode(Node):
     @property
     def is_removable(self) -> bool:
         """Whether nothing needs its outputs. An operator that nobody knows may do more than give them."""
-        is_known = self.schema is not None or self.callee in self.scope.block.functions
-        return is_known and not any(map(self.scope.is_needed, self.outputs))
+        if any(map(self.scope.is_needed, self.outputs)):
+            return False
+        return self.schema is not None or self.callee in self.scope.block.functions
 
     # New nodes
 

@@ -1,15 +1,16 @@
 """Symbolic inference of the type and shape of every value.
 
-`analyze` runs the engine and changes nothing; `annotate` writes an analysis into its model; `infer`
-does both; `Inference` takes one node at a time. A `Value` holds dimensions, each a number, an `Expr` or
-`UNKNOWN`. The engine knows no operator: what each one does is a function in `rules`.
+`analyze` runs the engine and changes nothing; `annotate` writes an analysis into its model; `Inference`
+takes one node at a time. A `Value` holds dimensions, each a number, an `Expr` or `UNKNOWN`. The engine
+knows no operator: what each one does is a function in `rules`.
+
+`infer` is imported from `coverage`, so that `infer_shapes` does not wait for `dataclasses`.
 """
 
 from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate, is_own_name, withhold_shapes
 from onnxkit._shapes.calls import spell_type
 from onnxkit._shapes.contents import fixed
-from onnxkit._shapes.coverage import Coverage, Loss, Shown, infer
 from onnxkit._shapes.declarations import reconcile
 from onnxkit._shapes.dims import (
     Shape,
@@ -36,7 +37,7 @@ from onnxkit._shapes.expr import (
     symbols_of,
 )
 from onnxkit._shapes.facts import Facts
-from onnxkit._shapes.faults import Fault, FaultKind, PlacedFault
+from onnxkit._shapes.faults import FaultKind, PlacedFault
 from onnxkit._shapes.inputs import (
     input_symbols,
     input_values,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Set
-from functools import cache, partial
+from functools import partial
 
 from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
@@ -81,19 +81,22 @@ def withhold_shapes(main: TypedScope) -> None:
 
     onnxruntime refuses to load a model in which it can see the fault, even in a branch that never runs.
     """
-
-    @cache
-    def risky_nodes(scope: TypedScope) -> set[int]:
-        kinds = ("tolerated",) if scope is main else ("tolerated", "shape")
-        return {
-            *(fault.place.index or 0 for fault in scope.faults if fault.kind in kinds),
-            *(index for index, body in scope.calls.items() if risky_nodes(body)),
-            *(index for index, held in scope.children.items() if any(map(risky_nodes, held.values()))),
-        }
-
+    risky: dict[TypedScope, set[int]] = {}
     for scope in main.walk(calls=False):
-        if risky := risky_nodes(scope):
-            _withhold_upstream(scope, risky)
+        if nodes := _risky_nodes(scope, main, risky):
+            _withhold_upstream(scope, nodes)
+
+
+def _risky_nodes(scope: TypedScope, main: TypedScope, known: dict[TypedScope, set[int]]) -> set[int]:
+    if scope not in known:
+        kinds = ("tolerated",) if scope is main else ("tolerated", "shape")
+        inner = partial(_risky_nodes, main=main, known=known)
+        known[scope] = {
+            *(fault.place.index or 0 for fault in scope.faults if fault.kind in kinds),
+            *(index for index, body in scope.calls.items() if inner(body)),
+            *(index for index, held in scope.children.items() if any(map(inner, held.values()))),
+        }
+    return known[scope]
 
 
 def _withhold_upstream(scope: TypedScope, risky: set[int]) -> None:

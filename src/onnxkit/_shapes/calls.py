@@ -197,15 +197,14 @@ class Call:
         """The rule with its attributes, as a function of the node's inputs. `rule` says how they match."""
         sources: list[int | Value | None] = []  # For each argument, its input's position or what stands in.
         keywords: dict[str, Any] = {}
-        for name, parameter in rule.parameters.items():
-            is_required = parameter.annotation in (Value, "Value")
-            if parameter.kind is parameter.VAR_POSITIONAL:
+        for name, (kind, is_required) in rule.parameters.items():
+            if kind == "inputs":
                 gap = NOTHING if is_required else None
                 sources += [gap if inputs[at] is None else at for at in range(len(sources), len(inputs))]
-            elif parameter.kind is parameter.VAR_KEYWORD:
+            elif kind == "attributes":
                 known = [*(self._schema.defaults if self._schema else ()), *self._attributes]
                 keywords |= {other: self._attribute(other) for other in known if other not in rule.parameters}
-            elif parameter.kind is not parameter.KEYWORD_ONLY:
+            elif kind == "input":
                 is_given = len(sources) < len(inputs) and inputs[len(sources)] is not None
                 sources.append(len(sources) if is_given else self._attribute_as_input(name))
                 if sources[-1] is None and is_required:
@@ -214,7 +213,7 @@ class Call:
                 keywords[name] = self.node
             elif (value := self._attribute(name)) is not None:
                 keywords[name] = value
-            elif parameter.default is parameter.empty:
+            elif is_required:
                 raise BadSignature(f"lacks its attribute {quoted(name)}")
         function = partial(rule.function, **keywords) if keywords else rule.function
         if sources == list(range(len(inputs))):

@@ -14,7 +14,7 @@ from onnxkit._proto import ModelProto, require_message
 from onnxkit._shapes.analysis import analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate
 from onnxkit._shapes.expr import UNKNOWN, Expr, symbol, symbols_of
-from onnxkit._shapes.faults import Fault
+from onnxkit._shapes.faults import FaultKind
 from onnxkit._shapes.inputs import input_symbols, require_symbols, spell_assumption
 from onnxkit._shapes.protos import is_writable
 from onnxkit._shapes.registry import has_rule
@@ -28,6 +28,31 @@ if TYPE_CHECKING:
     from onnxkit._storage import StrPath
 
 _USUAL_BOUND = 16384
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One contradiction. What follows from it is left unknown, and is not reported again.
+
+    The kinds are:
+
+    - `type`: an input's type breaks the operator's constraints.
+    - `shape`: shapes, constant inputs and attribute values cannot agree.
+    - `declared`: the type that the model states for a value contradicts the inferred one.
+    - `tolerated`: the node breaks the specification, but onnxruntime runs it.
+    - `signature`: an input or attribute is missing or of the wrong sort.
+    - `import`: the node's domain has no opset import.
+    - `recursion`: a function calls itself, directly or not.
+    """
+
+    path: str
+    """The node or declaration, as in `graph.node[41].attribute[0].g.node[2]`."""
+    kind: FaultKind
+    message: str
+    """A sentence that names the node or value, to follow the path."""
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.message}"
 
 
 @dataclass(frozen=True)
@@ -102,6 +127,7 @@ def infer(
         if bounds and _open_sizes(analyze_with(assume=[*assume, *bounds])) < _open_sizes(analysis):
             coverage.suggestions.extend(bound for bound in bounds if bound not in coverage.suggestions)
     annotate(analysis)
+    analysis.graph.release()
     return coverage
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from onnxkit._graph import values_of
@@ -60,20 +59,20 @@ class Conflict(NamedTuple):
     """False when only the shapes differ."""
 
 
-@dataclass
 class Declarations:
     """Fills the gaps of inference with what is declared, and lets inference win against it."""
-
-    input_symbols: frozenset[str] = frozenset()
-    sizes: Mapping[str, Dim] = field(default_factory=dict)
-    """What the caller has put in the place of some of those."""
-    _types: dict[tuple[Hashable, bool], Value] = field(default_factory=dict)
-    _merged: dict[tuple[Value, Value], Value] = field(default_factory=dict)
 
     believes_defaults = False
     """Whether an initializer that a caller may override counts as a constant."""
     checks_passed_outputs = True
     """Whether an output that is also an input or an initializer can contradict it."""
+
+    def __init__(self, input_symbols: frozenset[str], sizes: Mapping[str, Dim] | None = None) -> None:
+        self.input_symbols = input_symbols
+        self.sizes = sizes or {}
+        """What the caller has put in the place of some of those."""
+        self._types: dict[tuple[Hashable, bool], Value] = {}
+        self._merged: dict[tuple[Value, Value], Value] = {}
 
     def read(self, entries: RepeatedMessages[ValueInfoProto], *, named: bool) -> Iterator[tuple[str, Value]]:
         """Each entry's name and type. Unless `named`, symbols are dropped: a function's differ by call."""

@@ -81,7 +81,7 @@ class Engine:
     ) -> None:
         self.declarations = declarations
         self.facts = facts
-        self.symbols = Symbols(declarations.input_symbols, facts=facts)
+        self.symbols = Symbols(declarations.input_symbols, facts)
         self.schemas: dict[tuple[str, str], Schema] = {}
         """By domain and operator, those to use in the place of the registered ones."""
         self._check_types = check_types

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
 from itertools import combinations
 from typing import cast
 
@@ -26,15 +25,15 @@ def is_made_up(name: str) -> bool:
     return bool(GENERATED_NAME.search(name) or PLACEHOLDER.search(name))
 
 
-@dataclass
 class Symbols:
     """The symbols of one run of inference."""
 
-    taken: Container[str] = ()
-    """The names that the inputs use."""
-    generated: list[str] = field(default_factory=list)
-    facts: Facts = field(default_factory=Facts)
-    _next: int = 0
+    def __init__(self, taken: Container[str], facts: Facts) -> None:
+        self.taken = taken
+        """The names that the inputs use."""
+        self.facts = facts
+        self.generated: list[str] = []
+        self._next = 0
 
     def new(self, op_type: str) -> Dim:
         stem = re.sub("[^a-z]", "", op_type.lower()) or "size"
@@ -45,16 +44,16 @@ class Symbols:
         return symbol(name)
 
 
-@dataclass
 class Node:
     """A rule gets this by naming a keyword-only parameter `node`."""
 
-    op_type: str
-    version: int
-    """The opset version that the model imports for the node's domain."""
-    output_count: int
-    symbols: Symbols
-    faults: list[tuple[FaultKind, str]] = field(default_factory=list)
+    def __init__(self, op_type: str, version: int, output_count: int, symbols: Symbols) -> None:
+        self.op_type = op_type
+        self.version = version
+        """The opset version that the model imports for the node's domain."""
+        self.output_count = output_count
+        self.symbols = symbols
+        self.faults: list[tuple[FaultKind, str]] = []
 
     def new_symbol(self) -> Dim:
         """A name for a size that depends on data."""
@@ -103,16 +102,20 @@ class Node:
         self.faults.append(("tolerated", complaint))
 
 
-@dataclass
 class Subgraph:
     """A rule may run it several times. The last run gives the types and the faults inside it."""
 
-    _scope: TypedScope
-    depth: int
-    """How many scopes are open around it."""
-    _symbols: Symbols
-    _infer: Callable[[TypedScope, Sequence[Value], bool], None]
-    has_run: bool = False
+    def __init__(
+        self,
+        scope: TypedScope,
+        depth: int,
+        symbols: Symbols,
+        infer: Callable[[TypedScope, Sequence[Value], bool], None],
+    ) -> None:
+        self._scope, self._symbols, self._infer = scope, symbols, infer
+        self.depth = depth
+        """How many scopes are open around it."""
+        self.has_run = False
 
     @property
     def graph(self) -> GraphProto:

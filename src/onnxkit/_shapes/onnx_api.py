@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxkit import _storage
@@ -29,7 +28,7 @@ from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import PlacedFault
 from onnxkit._shapes.protos import is_writable, read_type, tensor_value, to_type_proto
 from onnxkit._shapes.quirks import Overruling, with_placeholders, without_placeholders
-from onnxkit._shapes.results import Analysis, TypedScope
+from onnxkit._shapes.results import TypedScope
 from onnxkit._shapes.values import NOTHING, OMITTED, Value, map_dims
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError, InferenceError, ValidationError
@@ -77,6 +76,8 @@ def infer_shapes_path(
     data_prop: bool = False,
 ) -> None:
     """`infer_shapes` from file to file, at any size. With no `output_path`, the file is replaced."""
+    from pathlib import Path  # It takes longer to import than a small model takes to infer.
+
     if isinstance(model_path, ModelProto):
         raise TypeError("Expected a path, found a ModelProto. For a model in memory, use infer_shapes.")
     model = _storage.open_model(model_path, load_external_data=False)
@@ -107,6 +108,7 @@ def _infer_in_place(
         _require_typed_sources(model.graph, analysis.graph)
         _require_whole_calls(analysis.graph)
     annotate(analysis, with_placeholders(analysis, model))
+    analysis.graph.release()
 
 
 def _require_plausible_imports(*importers: ModelProto | FunctionProto) -> None:
@@ -161,7 +163,7 @@ def infer_node_outputs(
             error = ValidationError(f"{fault.message}.")
             error.code = "node-schema-mismatch"
             raise error
-    _raise_for(Analysis(scope).faults)
+    _raise_for(scope.all_faults)
     return {name: _type(scope[name], engine) for name in node.output if name}
 
 
@@ -177,7 +179,7 @@ def infer_function_output_types(
     scope = engine.infer_function(function, "function", inputs, given)
     if scope is None:
         return [TypeProto() for _ in function.output]
-    _raise_for(Analysis(scope).faults)
+    _raise_for(scope.all_faults)
     return [_type(value, engine) for value in scope.results]
 
 

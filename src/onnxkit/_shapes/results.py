@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from onnxkit._graph import CycleError, Scope
 from onnxkit._shapes.facts import Facts
@@ -41,6 +40,12 @@ class TypedScope(Scope):
         self.is_dead = False
         """True for the branch of an If that its known condition never takes."""
 
+    def release(self) -> None:
+        scopes = list(self.walk())
+        super().release()
+        for scope in scopes:
+            scope.faults = scope.all_faults = []
+
     def __getitem__(self, name: str) -> Value:
         return self.values[name]
 
@@ -66,6 +71,17 @@ class TypedScope(Scope):
             seen.update(fresh)
             pending += reversed(fresh)
 
+    @cached_property
+    def all_faults(self) -> list[PlacedFault]:
+        """Here and below. A node of a function is reported once, however often it is called."""
+        distinct: dict[tuple[Any, ...], PlacedFault] = {}
+        live = set(self.walk(dead=False))
+        for scope in self.walk():
+            for fault in scope.faults:
+                if scope in live or fault.kind not in ("shape", "declared", "tolerated"):
+                    distinct.setdefault((id(scope.body), *fault.place[1:], fault.kind), fault)
+        return list(distinct.values())
+
     def map_values(self, change: Callable[[Value], Value]) -> None:
         """Replace every value, here and below."""
         change = cache(change)
@@ -74,26 +90,18 @@ class TypedScope(Scope):
             scope.results = list(map(change, scope.results))
 
 
-@dataclass
-class Analysis:
+class Analysis(NamedTuple):
     graph: TypedScope
     """The main graph."""
-    input_symbols: frozenset[str] = frozenset()
+    input_symbols: frozenset[str]
     """The names of the inputs' dimensions."""
-    unnamed_symbols: frozenset[str] = frozenset()
+    unnamed_symbols: frozenset[str]
     """Those among them that the model leaves without a name."""
-    new_symbols: frozenset[str] = frozenset()
+    new_symbols: frozenset[str]
     """The names that were made up for sizes that depend on data."""
-    facts: Facts = field(default_factory=Facts)
+    facts: Facts
     """What was assumed of the symbols, and what the main graph needs of them in order to run."""
 
-    @cached_property
+    @property
     def faults(self) -> list[PlacedFault]:
-        """Those of every scope. A node of a function is reported once, however often it is called."""
-        distinct: dict[tuple[Any, ...], PlacedFault] = {}
-        live = set(self.graph.walk(dead=False))
-        for scope in self.graph.walk():
-            for fault in scope.faults:
-                if scope in live or fault.kind not in ("shape", "declared", "tolerated"):
-                    distinct.setdefault((id(scope.body), *fault.place[1:], fault.kind), fault)
-        return list(distinct.values())
+        return self.graph.all_faults

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from onnxkit import _proto
@@ -131,12 +130,12 @@ class InferenceValidationError(ValidationError, InferenceError):
     """A fault that only the full check sees. `onnx` raises an `InferenceError` for those."""
 
 
-@dataclass
 class CheckerContext:
     """The versions by which a part of a model is judged."""
 
-    ir_version: int = -1
-    opset_imports: dict[str, int] = field(default_factory=dict)
+    def __init__(self, ir_version: int = -1, opset_imports: dict[str, int] | None = None) -> None:
+        self.ir_version = ir_version
+        self.opset_imports = {} if opset_imports is None else opset_imports
 
 
 class LexicalScopeContext:
@@ -166,6 +165,8 @@ def require_valid_model(
         _require_schemas(tops, report)
     if full_check and not report.size:
         _check_inference(model, tops, context)
+    for top in tops:
+        top.release()
     _raise_first(report, path)
 
 
@@ -231,6 +232,7 @@ def _check_inference(model: _proto.ModelProto, tops: list[Namespace], context: C
     for fault in analysis.faults:
         if not _escapes_inference(fault, first_opaque):
             report_fault(fault, context.report)
+    analysis.graph.release()
 
 
 def _escapes_inference(fault: PlacedFault, first_opaque: Mapping[str, int]) -> bool:
@@ -360,7 +362,7 @@ def _raise_first(report: Report, model_path: str | None = None) -> None:
     if not report.size:
         return
     first = report.entries()[0]
-    message = f"{model_path}: {first.finding()}" if model_path else str(first.finding())
+    message = f"{model_path}: {first}" if model_path else str(first)
     error = InferenceValidationError(message) if first.kind in _FULL_CHECK_ONLY else ValidationError(message)
     error.code = next((code for code, kinds in _ERROR_CODES.items() if first.kind in kinds), None)
     raise error

@@ -4,11 +4,11 @@ import os
 
 from onnxkit._graph import Place, local_functions
 from onnxkit._operators import field_ir_version
-from onnxkit._proto import GraphProto, ModelProto, require_message
-from onnxkit._storage import StrPath, open_model
+from onnxkit._proto import GraphProto, ModelProto
+from onnxkit._storage import StrPath
 from onnxkit._validation import codes
 from onnxkit._validation import model as model_rules
-from onnxkit._validation.findings import Context, Entry, Finding, Report
+from onnxkit._validation.findings import Context, Entry, Report
 from onnxkit._validation.functions import check_functions
 from onnxkit._validation.graph import check_node_names, walk_graph
 from onnxkit._validation.names import Namespace, check_liveness, check_undefined
@@ -24,20 +24,6 @@ _WITHOUT_MEANING = frozenset(
 )
 
 
-def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
-    """Find every fault of a model: errors first, then warnings, each in the order of the model.
-
-    The model is not changed, and its weights are not loaded. Data files are checked only when a path
-    is given. A file that does not parse raises `DecodeError`; a model that parsed never raises.
-    """
-    if isinstance(model_or_path, str | os.PathLike):
-        entries = check_loaded(open_model(model_or_path, load_external_data=False), model_or_path)
-    else:
-        require_message(model_or_path, ModelProto)
-        entries = check_loaded(model_or_path)
-    return [entry.finding() for entry in entries]
-
-
 def check_loaded(model: ModelProto, model_path: StrPath | None = None) -> list[Entry]:
     """`check` with places as data, for a model that was read from `model_path` without its external data."""
     path = None if model_path is None else os.fsdecode(model_path)
@@ -45,6 +31,8 @@ def check_loaded(model: ModelProto, model_path: StrPath | None = None) -> list[E
     context, tops = check_structure(model, report, thorough=True, model_path=path)
     if tops:
         _check_meaning(model, tops, context)
+    for top in tops:
+        top.release()
     return report.entries()
 
 

@@ -1,21 +1,19 @@
 """The kinds of finding."""
 
-from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 Severity: TypeAlias = Literal["error", "warning"]
 
 
-@dataclass(frozen=True, eq=False)
 class Kind:
     """A sort of fault. Several may have one code."""
 
-    code: str
-    severity: Severity
+    def __init__(self, code: str, severity: Severity) -> None:
+        self.code, self.severity = code, severity
 
     def case(self) -> Self:
         """A narrower kind that users see under the same code."""
-        return replace(self)
+        return type(self)(self.code, self.severity)
 
 
 CODES: dict[str, Severity] = {}

@@ -1,15 +1,14 @@
 """Findings, the report that the rules add them to, and what the rules know of where they are."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 from onnxkit._graph import FunctionKey, Place, Scope
 from onnxkit._proto import AttributeProto, FunctionProto, Message
 from onnxkit._validation import codes
-from onnxkit._validation.codes import Kind, Severity
+from onnxkit._validation.codes import Kind
 from onnxkit._wording import counted, suggestion
 
 _READING_ORDER = ("ir_version", "opset_import", "graph", "input", "initializer", "sparse_initializer", "node")
@@ -25,21 +24,6 @@ _LEAST_SPELLING_COST = 4_000
 _Step: TypeAlias = tuple[int, str, int]
 
 
-@dataclass(frozen=True)
-class Finding:
-    """One fault of a model."""
-
-    code: str
-    """The kind of fault, such as `undefined-value`. Codes are stable; messages are not."""
-    severity: Severity
-    path: str
-    """Where it is, such as `graph.node[41].attribute[0].g.node[2]`."""
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.message} [{self.code}]"
-
-
 class Entry(NamedTuple):
     """A finding with its place as data. Unlike a `Finding`, it keeps the model alive."""
 
@@ -47,8 +31,8 @@ class Entry(NamedTuple):
     place: Place
     message: str
 
-    def finding(self) -> Finding:
-        return Finding(self.kind.code, self.kind.severity, str(self.place), self.message)
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message} [{self.kind.code}]"
 
 
 class Speller:
@@ -117,8 +101,7 @@ class Report:
         return sorted(entries, key=lambda entry: (entry.kind.severity, _position(entry.place)))
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What the rules know of the part of a model that they look at."""
 
     report: Report
@@ -130,17 +113,17 @@ class Context:
     model_path: str | None = None
     data_files: bool = True
     """Whether data files may be opened."""
-    functions: Mapping[FunctionKey, FunctionProto] = field(default_factory=dict)
+    functions: Mapping[FunctionKey, FunctionProto] = MappingProxyType({})
     function: FunctionProto | None = None
     """The function whose body or default this is."""
     parameters: Mapping[str, AttributeProto | None] | None = None
     """The attributes that may be referred to, with their defaults. None outside a function's body."""
     in_subgraph: bool = False
 
-    @cached_property
+    @property
     def nested(self) -> "Context":
-        """The one context of all the subgraphs."""
-        return self if self.in_subgraph else replace(self, in_subgraph=True)
+        """The context of the subgraphs."""
+        return self if self.in_subgraph else self._replace(in_subgraph=True)
 
     @property
     def data_path(self) -> str | None:

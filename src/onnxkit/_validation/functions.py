@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from onnxkit._graph import attribute_graphs, callee_key, describe_cycle, function_key, knots, shortest_cycle
 from onnxkit._operators import find_schema
@@ -48,13 +47,13 @@ def check_function(
             report.add(codes.INVALID_FUNCTION, scope.place(), message)
             scope.lose_read(len(function.node))
 
-    context = replace(context, opsets=opsets, function=function)
+    context = context._replace(opsets=opsets, function=function)
     parameters: dict[str, AttributeProto | None] = dict.fromkeys(function.attribute)
     for index, default in enumerate(function.attribute_proto):
         place = scope.place("attribute_proto", index)
         sound = check_attribute(default, scope.title, place, None, context, declared=True)
         parameters[default.name] = default if sound else None
-    walk_function(function, scope, replace(context, parameters=parameters))
+    walk_function(function, scope, context._replace(parameters=parameters))
     if function.attribute_proto:
         _walk_unused_defaults(function, context)
 

@@ -1,7 +1,6 @@
 """The one walk over graphs and function bodies, which checks each call and each definition once."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import itemgetter
 from typing import cast
 
@@ -180,7 +179,7 @@ def _graphs_of(node: Node, scope: Namespace, context: Context) -> Iterator[tuple
                 for graph in attribute_graphs(default):
                     inner = Namespace(graph, scope.model, node, path_of(graph))
                     inner.path = inner.step  # A default stands in the function, whichever node uses it.
-                    yield inner, replace(context.nested, parameters=None)
+                    yield inner, context.nested._replace(parameters=None)
 
 
 def _read_output(name: str, index: int, scope: Namespace) -> None:

@@ -38,8 +38,9 @@ def check_inference(
         if typed.arguments:  # Only now is it known what the references to attributes stand for.
             check_attribute_values(typed, calls.get(id(typed.body), ()), report)
         check_input_values(typed, calls.get(id(typed.body), ()), report)
-    look_ups: dict[int, LookUp] = {id(typed.body): typed.__getitem__ for typed in analysis.graph.walk()}
-    return lambda scope: look_ups.get(id(scope.body), lambda name: NOTHING)
+    values = {id(typed.body): typed.values for typed in analysis.graph.walk()}
+    analysis.graph.release()
+    return lambda scope: values[id(scope.body)].__getitem__ if id(scope.body) in values else lambda _: NOTHING
 
 
 def report_fault(fault: PlacedFault, report: Report) -> None:

@@ -1,7 +1,7 @@
 """Rules for the model as a whole: its versions and imports, its metadata, text and size, and training."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from onnxkit._graph import Place, Scope, canonical_domain, initializer_names, scopes
@@ -137,7 +137,7 @@ def _locate(model: ModelProto, search: Callable[[Message], Sequence[Message]]) -
 
 
 def check_size(model: ModelProto, model_path: str | None, report: Report) -> None:
-    size = model.ByteSize() if model_path is None else Path(model_path).stat().st_size
+    size = model.ByteSize() if model_path is None else os.path.getsize(model_path)
     if size > PROTOBUF_LIMIT:
         message = (
             f"The model takes {human_size(size)} as one file, but onnx and onnxruntime read at most 2 GiB. "

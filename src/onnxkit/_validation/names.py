@@ -80,7 +80,7 @@ class Namespace(Scope):
         """The last position that should read some value which it does not name."""
 
     def adopt(self, child: Namespace, position: int) -> None:
-        child.parent, child.top, child.position = self, self.top, position
+        child.parent, child.position = self, position
         self.children.setdefault(position, {})[child.step] = child
 
     @property

@@ -1,7 +1,6 @@
 """Rules for stored tensors, dense, sparse and external, and for the types that a model declares."""
 
 import os
-from pathlib import Path
 
 from onnxkit._graph import Place
 from onnxkit._operators import element_ir_version
@@ -121,9 +120,9 @@ def _check_external(tensor: TensorProto, place: Place, subject: str, context: Co
         )
         report.add(codes.UNCHECKED_DATA, place, message, group="in memory")
     elif context.data_files and (fault := external_fault(tensor, model_path)):
-        path = Path(model_path).parent / location
+        path = os.path.join(os.path.dirname(model_path), location)
         kind = _file_kind(path)
-        if kind is codes.MISSING_FILE or not path.exists():  # The latter is a link that leads nowhere.
+        if kind is codes.MISSING_FILE or not os.path.exists(path):  # A link may lead nowhere.
             # A finding may be sent on in a page, so it names no absolute folder.
             fault = f"keeps its data in {quoted(location)}, which is missing from the model's folder."
         report.add(kind, place, f"{subject} {fault}", group=location)
@@ -137,10 +136,10 @@ def _is_allowed(location: str) -> bool:
     return True
 
 
-def _file_kind(path: Path) -> Kind:
+def _file_kind(path: str) -> Kind:
     if not os.path.lexists(path):
         return codes.MISSING_FILE
-    return codes.EXTERNAL_FILE if path.is_file() and not path.is_symlink() else codes.IRREGULAR_FILE
+    return codes.EXTERNAL_FILE if os.path.isfile(path) and not os.path.islink(path) else codes.IRREGULAR_FILE
 
 
 # Sparse tensors

@@ -9,7 +9,8 @@ import click
 from onnxkit._cli.options import PATH, json_option
 from onnxkit._cli.terminal import describe_error, note, print_json, progress, say, styled
 from onnxkit._cli.windows import with_wildcards_expanded
-from onnxkit._validation import CODES, Finding, check
+from onnxkit._validation import CODES
+from onnxkit._validation.api import Finding, check
 from onnxkit._wording import counted, quoted, suggestion
 from onnxkit.errors import OnnxkitError
 

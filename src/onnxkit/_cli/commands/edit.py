@@ -16,7 +16,7 @@ from onnxkit._cli.options import (
 )
 from onnxkit._cli.terminal import note
 from onnxkit._cli.verifying import Verifier, verify_option
-from onnxkit._shapes import infer
+from onnxkit._shapes.coverage import infer
 from onnxkit._wording import counted
 
 

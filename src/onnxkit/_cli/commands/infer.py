@@ -7,7 +7,7 @@ import click
 
 from onnxkit._cli.options import OUTPUT, assume_option, dim_option, json_option, model_argument
 from onnxkit._cli.terminal import print_json, progress, say
-from onnxkit._shapes import Coverage, Shown, infer
+from onnxkit._shapes.coverage import Coverage, Shown, infer
 from onnxkit._storage import open_model, write_model
 from onnxkit._wording import counted, printable, quoted
 

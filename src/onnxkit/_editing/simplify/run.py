@@ -10,11 +10,10 @@ from onnxkit._editing.imports import drop_unused_imports
 from onnxkit._editing.prune import drop_unused_functions
 from onnxkit._editing.refusals import distinct, not_among, require_meaning
 from onnxkit._editing.simplify import chains, constants, fusions, linear, noops, sizes
-from onnxkit._graph import all_bodies
+from onnxkit._graph import all_bodies, count_operators
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._rewriting import Block, EditableNode, Rule, apply, op, rule
 from onnxkit._shapes import Inference
-from onnxkit._wire import rows
 
 
 @rule(op())
@@ -113,8 +112,7 @@ def _remove_all_unused(block: Block) -> int:
 
 
 def _operators(model: ModelProto) -> dict[str, int]:
-    counts = Counter(row for body in all_bodies(model) for row in rows(body.node, "domain", "op_type"))
     named: Counter[str] = Counter()
-    for (domain, op_type), count in counts.items():
+    for (op_type, domain), count in count_operators(all_bodies(model)).items():
         named[f"{domain}.{op_type}" if domain not in ("", "ai.onnx") else op_type] += count
     return dict(named.most_common())

@@ -35,7 +35,6 @@ from onnxkit._reports.subject import (
     type_name,
     weigh,
 )
-from onnxkit._rewriting import require_text
 from onnxkit._shapes import TypedScope
 from onnxkit._storage import is_external, read_array
 from onnxkit._wire import find_all, rows
@@ -138,6 +137,8 @@ def annotate_quantization(model: ModelProto) -> int:
 
     Annotations that are there stay as they are. Functions have no place for any.
     """
+    from onnxkit._rewriting import require_text  # No other report needs that package.
+
     require_message(model, ModelProto)
     fresh: list[tuple[GraphProto, Link]] = []
     for scope, links in Traced.of(Opened(model)).links.items():

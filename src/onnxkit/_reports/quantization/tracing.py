@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import takewhile
 from operator import eq
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnxkit._graph import Node, Scope, input_names, output_names, values_of
 from onnxkit._proto import FunctionProto
 from onnxkit._reports.quantization.links import Link, has_many, is_quantized_operator, links_of
 from onnxkit._reports.subject import is_plain_float, operand, result, stored_tensor
-from onnxkit._rewriting import either, op
 from onnxkit._shapes import Shape, TypedScope
 from onnxkit._tensors import DTYPES
 from onnxkit._wire import rows
+
+if TYPE_CHECKING:
+    from onnxkit._rewriting import Pattern
 
 SCALE_KEY = "SCALE_TENSOR"
 ZERO_POINT_KEY = "ZERO_POINT_TENSOR"
@@ -28,16 +31,24 @@ _MOVING = (
     *("Expand", "Pad", "Resize", "Tile"),
 )
 
-# An integer product has its scales only in the Mul that follows it, or in two.
-_PRODUCT = either(
-    op("MatMulInteger", "ConvInteger").named("product"),
-    op("MatMulInteger16", "MulInteger", domain="com.microsoft").named("product"),
-)
-_WIDENED = op.Cast(either(_PRODUCT, op.Add(_PRODUCT, "bias")))
-_UNSCALED = either(_WIDENED, op.Add(_WIDENED, "offset"))
-_RESCALING = op.Mul(either(_UNSCALED, op.Mul(_UNSCALED, "first")), "last")
-_SHIFTED = op.Sub("codes", "zero_point")
-_SCALING = op.Mul(either(_SHIFTED, op.Reshape(_SHIFTED, "blocks"), "codes"), "scale")
+
+@cache
+def _patterns() -> tuple["Pattern", "Pattern"]:
+    """The scaling of an integer product, and that of codes. Few reports need them, so the import is late."""
+    from onnxkit._rewriting import either, op
+
+    # An integer product has its scales only in the Mul that follows it, or in two.
+    product = either(
+        op("MatMulInteger", "ConvInteger").named("product"),
+        op("MatMulInteger16", "MulInteger", domain="com.microsoft").named("product"),
+    )
+    widened = op.Cast(either(product, op.Add(product, "bias")))
+    unscaled = either(widened, op.Add(widened, "offset"))
+    shifted = op.Sub("codes", "zero_point")
+    return (
+        op.Mul(either(unscaled, op.Mul(unscaled, "first")), "last"),
+        op.Mul(either(shifted, op.Reshape(shifted, "blocks"), "codes"), "scale"),
+    )
 
 
 def trace(top: TypedScope) -> dict[TypedScope, dict[str, Link]]:
@@ -103,8 +114,9 @@ class _Tracer:
         if self._links:
             moves = [scope.node(i) for i, (op_type, _) in enumerate(operators) if op_type in _MOVING]
             self._spread(moves)
+            rescaling, _ = _patterns()
             for node in scope.nodes("Mul"):
-                for match in _RESCALING.matches(node):
+                for match in rescaling.matches(node):
                     factors = _factors(scope, match.get("first", "")) + _factors(scope, match["last"])
                     self.add_all(_rescaled(scope, links_of(match["product"]), factors, self._links))
             self._spread(moves)
@@ -277,7 +289,8 @@ def _gathered_table(scope: TypedScope, node: Node) -> Iterator[Link]:
 
 def _scaled_by_hand(scope: TypedScope, node: Node) -> Iterator[Link]:
     """`Mul(Cast(codes), scale)`, with or without a `Sub` of zero points and a `Gather` of rows."""
-    for match in _SCALING.matches(node):
+    _, scaling = _patterns()
+    for match in scaling.matches(node):
         if (found := _tables(scope, match["codes"], match["scale"], match.get("zero_point", ""))) is None:
             continue
         table, scales, zero_point = found
