@@ -2,13 +2,16 @@
 
 import copy
 import sys
+import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import atheris
+import numpy as np
 
 from onnxkit import (
+    AttributeProto,
     DecodeError,
     GraphProto,
     ModelProto,
@@ -17,19 +20,24 @@ from onnxkit import (
     TypeProto,
     _wire,
     helper,
+    load,
     parser,
     printer,
+    shape_inference,
 )
+from onnxkit._editing.shrink import _rounding
 from onnxkit._formats.syntax import parsing
 from onnxkit._formats.syntax.tokens import Tokens
-from onnxkit.errors import EncodeError, InferenceError
+from onnxkit.errors import EncodeError, InferenceError, ValidationError
 
 CLASSES = [ModelProto, GraphProto, TensorProto, TypeProto, SequenceProto]
 PADDING = b"\xfa\x07\x80\x80\x04" + bytes(1 << 16)
 SEED = """
 <ir_version: 10, opset_import: ["": 21, "d": 1], metadata_props: ["k": "v"]>
 g (float[n, 3] x, seq(map(int64, optional(float))) s) => (float[n, ?] y)
-<float[2] w = {1, 2}, int64[3] i = {1, -2, 300}, double[1] d = {1}, string[1] t = {"a"}> {
+<float[2] w = {1, 2}, int64[3] i = {1, -2, 300}, double[1] d = {1}, string[1] t = {"a"},
+float[3] f = {-1.5e-30, 16777217, -inf}, uint64 u = {18446744073709551615}, float[n, 3] r, int8 q> {
+    r = Relu (x) q, p = Split <axis = 1, num_outputs = 2> (r) n = NonZero (p)
     ["a/b"] a, , "é" = d.e.Op <k = [1, 2], s = "x>(y)", t = float[1] {2}> (x, "")  # comment
     [c] b = Op (a, b) c = Op ()
     y = If<then_branch = a () => (float z) {z = Op<f = 1.0, fs = [1.0], is = [1, 200], ss = ["s"]>(x, w)}>(x)
@@ -107,9 +115,10 @@ def parsed(make_tokens, text):
 def check_text(text):
     model = parsed(Tokens, text)
     if model != parsed(parsing._with_runs, text):
-        raise AssertionError("nodes that were read ahead mean something else")
+        raise AssertionError("what was read ahead means something else")
     if model is None:
         return
+    check_inference(model)
     for node in model.graph.node:
         made = helper.make_node(node.op_type, node.input[:], node.output[:], node.name, k=node.input[:] or 1)
         if made.input != node.input or made.name != node.name:
@@ -120,11 +129,53 @@ def check_text(text):
             raise AssertionError("the text changed")
 
 
+def check_inference(model):
+    with suppress(InferenceError, ValidationError):
+        if shape_inference.infer_shapes(model) != shape_inference.infer_shapes(copy.deepcopy(model)):
+            raise AssertionError("a copy has other shapes")
+
+
+def check_mapped(model):
+    """With enough nodes and lookups for the list to be copied, and for a search to note its classes."""
+    nodes = model.graph.node[:4] * 40
+    model = ModelProto(graph=GraphProto(node=nodes))
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        file.write(model.SerializeToString())
+        file.flush()
+        mapped = load(file.name, load_external_data=False, mmap=True)
+        if any(mapped.graph.node[index] != node for index, node in enumerate(nodes)):
+            raise AssertionError("a mapped list has other items")
+        for cls, having in (GraphProto, None), (AttributeProto, "t"):
+            if _wire.find_all(mapped, cls, having) != _wire.find_all(model, cls, having):
+                raise AssertionError("a search of a mapped list finds something else")
+
+
+def check_rounding(data):
+    """Two bytes give the width of a matrix and the size of a block, and the rest its numbers."""
+    columns, block_size = (1 + byte % 70 for byte in data[:2].ljust(2))
+    numbers = np.frombuffer(data[2:][: len(data[2:]) // 4 * 4], np.float32)
+    halves = np.empty(len(numbers), np.uint16)
+    _rounding.to_bfloat16(numbers, halves)
+    _rounding.to_float16(numbers, halves)
+    with np.errstate(all="ignore"):
+        if not np.array_equal(halves.view(np.float16), numbers.astype(np.float16), equal_nan=True):
+            raise AssertionError("NumPy rounds otherwise")
+    weights = np.nan_to_num(numbers[: len(numbers) // columns * columns]).reshape(-1, columns)
+    for matrix in weights, weights.T:
+        codes = np.empty(matrix.shape, np.int8)
+        scales = np.empty((len(matrix), -(-matrix.shape[1] // block_size)), np.float32)
+        _rounding.quantize(matrix, codes, scales, block_size, -8, 7, np.float32([1, 0.9]), 13, 2**-24)
+        if codes.size and not -8 <= codes.min() <= codes.max() <= 7:
+            raise AssertionError("a code is out of range")
+
+
 def test_one_input(data):
-    """The first byte chooses a class, or the text syntax."""
-    choice = data[0] % (len(CLASSES) + 1) if data else 0
+    """The first byte chooses a class, the text syntax or weights."""
+    choice = data[0] % (len(CLASSES) + 2) if data else 0
     if choice == len(CLASSES):
         check_text(data[1:].decode(errors="ignore"))
+    elif choice > len(CLASSES):
+        check_rounding(data[1:])
     else:
         check_bytes(CLASSES[choice], data[1:])
 
@@ -135,6 +186,10 @@ def check_bytes(cls, data):
     except DecodeError:
         return
     walk(original, edit=False)
+    if cls is ModelProto:
+        check_inference(original)
+        with suppress(EncodeError):
+            check_mapped(original)
     with suppress(EncodeError, InferenceError):
         printer.to_text(original)
     for search in (_wire.find_unknown, _wire.find_malformed_text):
@@ -167,5 +222,6 @@ if __name__ == "__main__":
     for index, seed in enumerate(seeds):
         Path(sys.argv[1], f"seed{index}").write_bytes(bytes([index]) + seed.SerializeToString())
     Path(sys.argv[1], "text").write_bytes(bytes([len(CLASSES)]) + SEED.encode())
+    Path(sys.argv[1], "weights").write_bytes(bytes([len(CLASSES) + 1, 4, 2, *range(256)]))
     atheris.Setup(sys.argv, test_one_input)
     atheris.Fuzz()

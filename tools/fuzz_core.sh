@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Fuzz the wire core and the text syntax under AddressSanitizer: tools/fuzz_core.sh [SECONDS]
-# Needs clang and `pip install atheris`. The corpus and any finds go to build/fuzz.
+# Fuzz all compiled code under AddressSanitizer: tools/fuzz_core.sh [SECONDS]
+# Needs clang and `pip install atheris numpy protobuf ml_dtypes`. The corpus and any finds go to build/fuzz.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$PWD/build/fuzz
