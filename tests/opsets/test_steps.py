@@ -1,5 +1,8 @@
 """Each change of meaning, on the inputs that would show it."""
 
+import contextlib
+import warnings
+
 import numpy as np
 import onnx.reference
 import pytest
@@ -494,3 +497,69 @@ def test_softmax_goes_up_with_an_axis_that_each_call_chooses():
     function = """<domain: "local", opset_import: ["" : 12]>
         F <axis> (x) => (y) {y = Softmax<axis: int = @axis>(x)}"""
     converted(parse(12, graph, function), 18)
+
+
+@pytest.mark.parametrize("codes", ["int8", "uint8", "int16", "uint16"])
+@pytest.mark.parametrize(
+    ("options", "dims"), [("", ""), ("<axis=0>", "[5]"), ("<axis=-1, block_size=2>", "[5,3]")]
+)
+@pytest.mark.parametrize("target", [19, 11])
+def test_quantizing_in_blocks_or_to_16_bits_is_spelt_out(codes, options, dims, target):
+    graph = f"""(float[n,m] x, float{dims} s, {codes}{dims} z) => ({codes}[n,m] q, float[n,m] y) {{
+        q = QuantizeLinear{options}(x, s, z)  y = DequantizeLinear{options}(q, s, z) }}"""
+    model = parse(21, graph)
+    converted(model, target)
+    converted(model, target, x=np.resize([1e9, -1e9, 0, 0.5], (5, 5)))
+
+
+@pytest.mark.parametrize(("options", "dims"), [("", "[5]"), ("<block_size=4>", "[5,2]")])
+def test_weights_with_scales_of_16_bits_go_below_opset_19(options, dims):
+    graph = f"(int8[5,5] q, float16{dims} s) => (float16[5,5] y) {{y = DequantizeLinear{options}(q, s)}}"
+    model = parse(21, graph)
+    feeds = random_feeds(model)
+    np.testing.assert_array_equal(run(converted(model, 17), feeds), run(model, feeds))
+
+
+@pytest.mark.parametrize("batch_dims", [1, 2])
+def test_gathering_by_batch_goes_below_opset_12(batch_dims):
+    graph = f"(float[n,2,3,4] x, int64[n,2,1] i) => (y) {{y = GatherND<batch_dims={batch_dims}>(x, i)}}"
+    converted(parse(13, graph), 11, i=np.resize([1, 0, -1], (5, 2, 1)))
+
+
+@pytest.mark.parametrize(("mode", "starts"), [("linear", ""), ("linear", "i"), ("circular", "i")])
+@pytest.mark.parametrize("length", [0, 2])
+def test_a_cache_is_written_below_opset_24(mode, starts, length):
+    graph = f"""(float[2,3,n,4] past, float[2,3,m,4] new, int64[2] i) => (float[2,3,n,4] y) {{
+        y = TensorScatter<mode="{mode}">(past, new, {starts}) }}"""
+    given = {"new": np.arange(24 * length).reshape(2, 3, length, 4), "i": [1, 3 if mode == "linear" else 9]}
+    for target in 23, 11:
+        converted(parse(24, graph), target, **given)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "call"),
+    [
+        ("float", "RandomNormalLike(x)"),
+        ("float", "Bernoulli(x)"),
+        ("float", "GlobalLpPool(x)"),
+        ("float", "QuantizeLinear(x, s)"),
+        ("float", "OptionalHasElement(x)"),
+        ("double", "Max(x, x)"),
+        ("float", "Max(x, x)"),
+        ("double", "MaxPool<kernel_shape=[1,1]>(x)"),
+        ("double", "Clip(x, s)"),
+        ("double", "GridSample(x, x)"),
+    ],
+)
+def test_a_warning_tells_just_when_onnxruntime_would_no_longer_load_the_model(dtype, call):
+    model = parse(21, f"({dtype}[1,1,2,2] x, {dtype} s) => (y) {{y = {call}}}")
+    feeds = random_feeds(model)
+    for target in 7, 8, 19, 20, 22, 27, 28:
+        with warnings.catch_warnings(record=True) as caught, contextlib.suppress(ConvertError):
+            warnings.simplefilter("always")
+            result = convert_version(model, target)
+            if caught:
+                with pytest.raises(Exception, match="NOT_IMPLEMENTED"):
+                    run(result, feeds)
+                result = convert_version(model, int(str(caught[0].message).split()[-1].rstrip(".")))
+            run(result, feeds)

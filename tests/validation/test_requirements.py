@@ -216,7 +216,7 @@ ENSEMBLE = """y = ai.onnx.ml.TreeEnsemble <n_targets = 1, tree_roots = [1], node
 
 @pytest.mark.parametrize(
     ("modes", "leaves", "is_sound"),
-    [("6, 0", "1, 0", True), ("6, 6", "1, 0", False), ("8, 0", "1, 0", False), ("6, 0", "0, 0", False)],
+    [("6, 0", "1, 0", True), ("6, 6", "1, 0", False), ("6, 9", "1, 0", False), ("6, 0", "0, 0", False)],
 )
 def test_a_tree_ends_in_leaves_and_has_the_sets_that_it_tests(modes, leaves, is_sound):
     model = model_of(ENSEMBLE % (modes, leaves))

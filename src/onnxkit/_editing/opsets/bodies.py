@@ -25,7 +25,7 @@ _GENERIC = {
 }
 # The specification makes these functions only from some version on, or never.
 _FUNCTION_SINCE = {"DepthToSpace": 28, "Gemm": 29, "SpaceToDepth": 28}
-_PRIMITIVE = {"Equal", "Max", "Min", "Trilu"}
+_PRIMITIVE = {"Equal", "Max", "Min", "TensorScatter", "Trilu"}
 
 
 def _has_body(schema: Schema) -> bool:

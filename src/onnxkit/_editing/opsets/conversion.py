@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from onnxkit._editing.imports import add_imports, change_imports
 from onnxkit._editing.opsets.draft import Draft, Job, Refusal
+from onnxkit._editing.opsets.kernels import warn_of_missing_kernels
 from onnxkit._editing.opsets.steps.lowerings import lower
 from onnxkit._editing.opsets.walk import Route, bring_to_target, find_route
 from onnxkit._graph import Node, Scope, canonical_domain, describe_node
@@ -26,6 +27,9 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
 
     Raises:
         ConvertError: With every node that is in the way. The model is then as it was.
+
+    Warns:
+        UserWarning: If onnxruntime has no kernel for one of its operators at the new opset.
     """
     require_message(model, ModelProto)
     domain = canonical_domain(domain)
@@ -40,6 +44,8 @@ def convert_opset(model: ModelProto, version: int, domain: str = ONNX_DOMAIN) ->
             if refusals := [line for scope in job.scopes for line in _convert_body(job, scope)]:
                 heading = f"{counted(len(refusals), 'node')} cannot be brought to opset {version}:"
                 raise ConvertError("\n  ".join([heading, *refusals]))
+            if domain == ONNX_DOMAIN:
+                warn_of_missing_kernels(job)
     except ConvertError:
         raise
     except EditError as error:

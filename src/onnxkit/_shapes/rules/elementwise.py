@@ -104,8 +104,7 @@ def prelu(x: Value, slope: Value, *, node: Node) -> Shape:
     grown = (dim == 1 and differ(size, 1) for dim, size in zip(x.shape, shape, strict=False))
     if len(shape) > x.rank or any(grown):
         node.tolerate(f"has a slope {format_shape(slope.dims)} larger than its input {format_shape(x.shape)}")
-        return shape
-    return x.shape
+    return shape
 
 
 @rule("SwiGLU", "GeGLU")

@@ -1,4 +1,4 @@
-"""Steps of normalization, dropout, recurrence, attention, casts and quantization."""
+"""Steps of normalization, dropout, recurrence, attention and casts."""
 
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps.attention import expanded_mask, padded_mask
@@ -136,56 +136,3 @@ def _refuse_saturating_infinity(node: Draft) -> None:
 
 
 CAST_OF_INFINITY = Step(_refuse_saturating_infinity, _refuse_saturating_infinity)
-
-
-def _spell_out_by_axis(node: Draft) -> None:
-    """There was one scale for the whole tensor. One for each slice takes plain arithmetic."""
-    if all(dim == 1 for dim in node.shape(1)):
-        node.drop("axis")
-        return
-    x, real = node.cast(node.input(), TensorProto.FLOAT), TensorProto.FLOAT
-    along = node.ints("slices", [-1] + [1] * (len(node.shape()) - node.axis(node.get("axis")) - 1))
-    scale = node.before("Reshape", node.input(1), along)
-    zero = node.input(2) and node.before("Reshape", node.cast(node.input(2), real), along)
-    if node.op_type == "DequantizeLinear":
-        node.become("Mul", node.before("Sub", x, zero) if zero else x, scale)
-        return
-    dtype = node.dtype(2) if zero else TensorProto.UINT8
-    steps, least = (
-        node.before("Round", node.before("Div", x, scale)),
-        -128 if dtype == TensorProto.INT8 else 0,
-    )
-    bounds = node.scalar("least", least, real), node.scalar("most", least + 255, real)
-    node.become(
-        "Cast", node.before("Clip", node.before("Add", steps, zero) if zero else steps, *bounds), to=dtype
-    )
-
-
-QUANTIZATION_BY_AXIS = Step(down=_spell_out_by_axis)
-
-
-def _output_type_as_zero_point(node: Draft) -> None:
-    dtype = node.pop("output_dtype")
-    if node.input(2) or dtype in (0, TensorProto.UINT8):
-        return
-    if dtype != TensorProto.INT8:
-        raise node.lacks(f"output_dtype={dtype}")
-    zero = TensorProto(data_type=dtype, dims=[1], int32_data=[0])
-    if node.value(1).dims == ():
-        node.set_input(2, node.scalar("zero_point", 0, dtype))
-    else:
-        node.set_input(2, node.before("ConstantOfShape", node.shape_of(node.inputs[1]), value=zero))
-
-
-QUANTIZE_OUTPUT_TYPE = Step(down=_output_type_as_zero_point)
-
-
-def type_of_scale(name: str) -> Step:
-    """A new attribute names an element type that was always the scale's."""
-
-    def down(node: Draft) -> None:
-        if node.choices(name) != [0]:
-            node.require(name, 0, node.dtype(1))
-        node.drop(name)
-
-    return Step(down=down)

@@ -11,7 +11,14 @@ from typing import Any, TypeAlias
 from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps import attention
 from onnxkit._editing.opsets.steps.kinds import is_floating, largest, take_like_input
-from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, calculate, reshape, size_of
+from onnxkit._editing.opsets.steps.sizes import (
+    MAX_LISTED,
+    calculate,
+    positions_along,
+    reshape,
+    size_of,
+    vector,
+)
 from onnxkit._proto import TensorProto
 
 Lowering: TypeAlias = Callable[[Draft], str]
@@ -354,6 +361,22 @@ def _trilu(node: Draft) -> str:
     if node.dtype() == TensorProto.STRING:
         return node.before("Where", is_cleared, node.constant("empty", TensorProto.STRING, [], [b""]), x)
     return node.before("Where", is_cleared, node.scalar_like("zero", 0), x)
+
+
+@_lowers("TensorScatter")
+def _tensor_scatter(node: Draft) -> str:
+    (cache, update, starts), rank = map(node.input, range(3)), len(node.shape())
+    axis = node.axis(node.get("axis"))
+    node.require("mode", "linear", "circular")
+    places = positions_along(node, update, axis, rank)
+    if starts:
+        places = node.before(
+            "Add", places, node.before("Unsqueeze", starts, node.ints("axes", range(1, rank)))
+        )
+    if node.get("mode") == "circular":
+        places = node.before("Mod", places, vector(node, size_of(node, cache, axis)))
+    indices = node.before("Expand", places, node.shape_of(update))
+    return node.before("ScatterElements", cache, indices, update, axis=axis)
 
 
 @_lowers("DepthToSpace", "SpaceToDepth")

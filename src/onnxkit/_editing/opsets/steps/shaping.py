@@ -12,7 +12,14 @@ from onnxkit._editing.opsets.steps.kinds import (
     take_single,
 )
 from onnxkit._editing.opsets.steps.lowerings import lower
-from onnxkit._editing.opsets.steps.sizes import MAX_LISTED, calculate, positions, size_of, vector
+from onnxkit._editing.opsets.steps.sizes import (
+    MAX_LISTED,
+    calculate,
+    positions,
+    positions_along,
+    size_of,
+    vector,
+)
 from onnxkit._graph import constant_value
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import Tensor
@@ -306,6 +313,23 @@ def _split_down(node: Draft) -> None:
 
 
 SPLIT_NUM_OUTPUTS = Step(_split_up, _split_down)
+
+
+def _batch_axes_as_indices(node: Draft) -> None:
+    """Each index gets its own position along the batch axes in front."""
+    if node.choices("batch_dims") == [0]:
+        return
+    indices, rank, count = node.inputs[1], len(node.shape(1)), node.pop("batch_dims")
+    if not 0 < count < rank:
+        raise Refusal(f"its batch_dims, {count}, is out of range")
+    column = vector(node, *(size_of(node, indices, axis) for axis in range(rank - 1)), 1)
+    leading = [
+        node.before("Expand", positions_along(node, indices, axis, rank), column) for axis in range(count)
+    ]
+    node.set_input(1, node.before("Concat", *leading, indices, axis=rank - 1))
+
+
+GATHER_BATCH_AXES = Step(down=_batch_axes_as_indices)
 
 DFT_AXIS = Step(
     up=lambda node: node.set_input(2, take_as_tensor(node, "axis")),

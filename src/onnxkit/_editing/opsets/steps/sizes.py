@@ -47,3 +47,10 @@ def positions(node: Draft, count: Size) -> str:
     """The name of the vector 0, 1, ... `count` - 1."""
     limit = node.scalar("count", count) if isinstance(count, int) else node.before("Squeeze", count)
     return node.before("Range", node.scalar("zero", 0), limit, node.scalar("one", 1))
+
+
+def positions_along(node: Draft, name: str, axis: int, rank: int) -> str:
+    """The positions along an axis of a value of this rank, in a shape that broadcasts to the value."""
+    line = positions(node, size_of(node, name, axis))
+    trailing = range(1, rank - axis)
+    return node.before("Unsqueeze", line, node.ints("axes", trailing), opset=13) if trailing else line

@@ -9,7 +9,7 @@ A version with no other change is in `_SAME_MEANING`. One that is in neither tab
 from collections import defaultdict
 from functools import cache
 
-from onnxkit._editing.opsets.steps import arithmetic, control, early, images, layers, shaping
+from onnxkit._editing.opsets.steps import arithmetic, control, early, images, layers, quantization, shaping
 from onnxkit._editing.opsets.steps.kinds import (
     NEW_DILATIONS,
     REDEFINED,
@@ -97,9 +97,10 @@ _STEPS: list[tuple[int, str, Step]] = [
     (12, "Clip", arithmetic.CLIP_OF_DOUBLES),
     (12, "Constant", shaping.CONSTANT_FORMS),
     (12, "Dropout", layers.DROPOUT_INPUTS),
+    (12, "GatherND", shaping.GATHER_BATCH_AXES),
     (12, "Pow", arithmetic.POW_EXPONENT_TYPE),
     (13, _SOFTMAXES, arithmetic.SOFTMAX_AXIS),
-    (13, "DequantizeLinear QuantizeLinear", layers.QUANTIZATION_BY_AXIS),
+    (13, "DequantizeLinear QuantizeLinear", quantization.BY_AXIS),
     (13, "ReduceSum", arithmetic.REDUCE_AXES),
     (13, "Resize", images.RESIZE_TF_COORDINATES),
     (13, "Resize", images.RESIZE_OPTIONAL_INPUTS),
@@ -120,16 +121,18 @@ _STEPS: list[tuple[int, str, Step]] = [
     (18, "Split", shaping.SPLIT_NUM_OUTPUTS),
     (19, "AveragePool", NEW_DILATIONS),
     (19, "Cast CastLike QuantizeLinear", without_effect("saturate")),
+    (19, "DequantizeLinear", quantization.HALF_SCALE),
     (19, "Pad", shaping.PAD_WRAP),
     (19, "Resize", images.RESIZE_SYMMETRIC),
     (20, "DFT", shaping.DFT_AXIS),
     (20, "GridSample", images.GRID_SAMPLE_ANY_RANK),
     (20, "GridSample", renamed_values("mode", bilinear="linear", bicubic="cubic")),
     (21, "GroupNormalization", Step(layers.scale_each_channel, lower)),
-    (21, "QuantizeLinear", layers.QUANTIZE_OUTPUT_TYPE),
+    (21, "DequantizeLinear QuantizeLinear", quantization.BLOCKS_AND_SHORTS),
+    (21, "QuantizeLinear", quantization.OUTPUT_TYPE),
     (22, "AveragePool MaxPool", images.POOL_CEIL_MODE),
-    (23, "DequantizeLinear", layers.type_of_scale("output_dtype")),
-    (23, "QuantizeLinear", layers.type_of_scale("precision")),
+    (23, "DequantizeLinear", quantization.type_of_scale("output_dtype")),
+    (23, "QuantizeLinear", quantization.type_of_scale("precision")),
     (24, "Attention", layers.ATTENTION_SHORT_MASK),
     (24, "Cast CastLike", layers.CAST_OF_INFINITY),
     (24, "Cast CastLike", without_effect("round_mode")),
@@ -155,7 +158,7 @@ _SAME_MEANING = {
     11: """
         AveragePool Constant Conv ConvTranspose Equal Loop LpPool MaxPool MaxUnpool NonMaxSuppression
     """,
-    12: "GatherND Max MaxPool Min ReduceMax ReduceMin",
+    12: "Max MaxPool Min ReduceMax ReduceMin",
     13: """
         Abs Add ArgMax ArgMin Cast Ceil Clip Concat Constant DepthToSpace Div Dropout Equal Erf Exp Expand
         Flatten Floor Gather GatherElements GatherND Gemm Greater Identity If IsNaN LRN Less Log Loop MatMul
@@ -168,10 +171,10 @@ _SAME_MEANING = {
     15: "BatchNormalization Pow",
     16: "GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu ScatterElements ScatterND Where",
     18: "OptionalGetElement OptionalHasElement",
-    19: "Constant DequantizeLinear Equal Identity If Loop Reshape Scan Shape Size",
+    19: "Constant Equal Identity If Loop Reshape Scan Shape Size",
     20: "ConstantOfShape IsInf IsNaN ReduceMax ReduceMin",
     21: """
-        Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QLinearMatMul
+        Cast CastLike Constant ConstantOfShape Flatten Identity If Loop Pad QLinearMatMul
         Reshape Scan Shape Size Squeeze Transpose Unsqueeze
     """,
     22: """
