@@ -47,13 +47,16 @@ class Symbols:
 class Node:
     """A rule gets this by naming a keyword-only parameter `node`."""
 
+    op_type: str
+    version: int
+    """The opset version that the model imports for the node's domain."""
+    output_count: int
+    symbols: Symbols
+    faults: list[tuple[FaultKind, str]]
+
     def __init__(self, op_type: str, version: int, output_count: int, symbols: Symbols) -> None:
-        self.op_type = op_type
-        self.version = version
-        """The opset version that the model imports for the node's domain."""
-        self.output_count = output_count
-        self.symbols = symbols
-        self.faults: list[tuple[FaultKind, str]] = []
+        self.op_type, self.version, self.output_count = op_type, version, output_count
+        self.symbols, self.faults = symbols, []
 
     def new_symbol(self) -> Dim:
         """A name for a size that depends on data."""
