@@ -132,7 +132,7 @@ def fold_weights(onnx, path, out):
 
 
 def run_shrunk(onnx, path, out, to=None):
-    """Twenty runs of MiniLM on 128 tokens, in onnxruntime with its defaults."""
+    """Twenty runs of MiniLM on 8 tokens, in onnxruntime with its defaults."""
     import numpy
     import onnxruntime
 
@@ -140,7 +140,7 @@ def run_shrunk(onnx, path, out, to=None):
     if to:
         onnx.editing.shrink(model, to)
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    ids = numpy.arange(1000, 1128).reshape(1, -1)
+    ids = numpy.arange(1000, 1008).reshape(1, -1)
     feeds = {
         "input_ids": ids,
         "attention_mask": numpy.ones_like(ids),

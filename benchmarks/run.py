@@ -81,7 +81,7 @@ ROWS = [
     *(Row(f"shrink_{to}", "export4", mib=200, seconds=60) for to in TYPES),
     # A CPU computes float16 in float32, so that result need only not be much slower.
     Row("run_float16", "minilm", 0.5, rival=("onnxkit", "run_float32", "minilm")),
-    *(Row(f"run_{to}", "minilm", 0.8, rival=("onnxkit", "run_float32", "minilm")) for to in TYPES[1:]),
+    *(Row(f"run_{to}", "minilm", 1, rival=("onnxkit", "run_float32", "minilm")) for to in TYPES[1:]),
     Row("index", "nodes", 1),
     Row("index_mapped", "nodes", 1),
     *(Row(job, "nodes", 1) for job in ("splice", "remove", "deepcopy", "equal", "read_field")),

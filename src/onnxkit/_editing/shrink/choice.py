@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from onnxkit._editing.shrink.numbers import FLOATS, Extent, extent_of
-from onnxkit._graph import FunctionKey, Node, Scope, function_key, local_functions, scopes, select_nodes
+from onnxkit._graph import (
+    FunctionKey,
+    Node,
+    Scope,
+    function_key,
+    local_functions,
+    scopes,
+    select_names,
+    select_nodes,
+)
 from onnxkit._proto import ModelProto
 from onnxkit._rewriting import Tensor, Workspace
 from onnxkit._wording import printable
@@ -70,8 +78,7 @@ def _matching(everywhere: list[Scope], pattern: str) -> list[Node]:
     readers = [
         reader
         for scope in everywhere
-        for name in scope.initializers
-        if name == pattern or fnmatch.fnmatchcase(printable(name), pattern)
+        for name in select_names(pattern, scope.initializers)
         for inner in scope.walk()
         for reader in inner.consumers(name)
         if name in reader.inputs
