@@ -70,6 +70,7 @@ def json_surface(cli, folder):
         ["run", model, "--profile"],
         ["simplify", model, "-o", folder / "out.onnx"],
         ["schema"],
+        ["alias", "status"],
     ]:
         yield from keys(json.loads(cli(*command, "--json").stdout), f"onnxkit {command[0]} --json ")
 
