@@ -15,8 +15,10 @@ from onnxkit.inliner import inline_selected_functions
 from onnxkit.numpy_helper import from_array
 from onnxkit.version_converter import ConvertError, convert_version
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model is valid at opset")
+
 # How many of the cases convert to each opset, at the least.
-FLOORS = {28: 2095, 21: 1957, 17: 1677, 13: 1626, 11: 1412, 9: 1016, 7: 729}
+FLOORS = {28: 2095, 21: 1960, 17: 1687, 13: 1636, 11: 1424, 9: 1040, 7: 753}
 TARGETS = tuple(FLOORS)
 RANDOM = re.compile("bernoulli|training_dropout")
 

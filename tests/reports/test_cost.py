@@ -256,3 +256,13 @@ def test_a_size_that_an_assumption_defines_is_not_asked_for():
     cost = reports.cost(model, {"a": 1, "b": 2}, assume=["both == a + b"])
     assert (cost.free_symbols, cost.inferred_outputs[0].shape) == ((), (3,))
     assert cost.peak_activation_bytes == 4 * (1 + 2 + 3)
+
+
+def test_sizes_at_which_the_model_cannot_run_bring_a_warning(recwarn):
+    model = onnxkit.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[n] x, float[8] table) => (y) <int64[1] zero = {0}> {
+            length = Shape(x)  positions = Slice(table, zero, length)  y = Add(positions, x) }""")
+    reports.cost(model, {"n": 8})
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"cannot run at these sizes.*graph.node\[2\]"):
+        reports.cost(model, {"n": 9})

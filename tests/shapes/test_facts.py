@@ -279,3 +279,20 @@ def test_a_rest_beside_an_allowed_zero_is_what_onnxruntime_takes(target, expecte
 
 def test_sizes_of_at_least_one_are_suggested_for_a_reshape_that_made_up_a_size():
     assert onnxkit.infer(parse(ALLOW_ZERO.format("both, rest"))).suggestions == ["a >= 1", "b >= 1"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "size", "actual"),
+    [("y = PRelu(x, slope)", 1, 3), ("n = Shape(x)  less = Sub(n, two)  y = CenterCropPad(x, less)", 1, 0)],
+)
+def test_a_size_holds_where_onnxruntime_takes_more_than_the_specification(nodes, size, actual):
+    model = parse(f"(float[n] x) => (y) <float[3] slope = {{1, 2, 3}}, int64[1] two = {{2}}> {{ {nodes} }}")
+    values = runner(model)({"x": np.zeros(size, np.float32)})
+    assert values["y"].shape == (actual,)
+    onnxkit.infer(model)
+    assert_never_wrong(model, values, {"n": size})
+
+
+def test_a_remainder_by_zero_is_no_assumption():
+    with pytest.raises(InferenceError, match="no comparison"):
+        onnxkit.infer(parse(DECODER), assume=["seq % 0 == 0"])

@@ -106,7 +106,7 @@ class Expr:
         return _divide(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return self - self // other * other
+        return UNKNOWN if other == 0 else self - self // other * other
 
     def __rmod__(self, other: Dim) -> Dim:
         return other - other // self * self

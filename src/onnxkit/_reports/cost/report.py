@@ -1,5 +1,6 @@
 """The cost of a model, in all and by module."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from onnxkit._reports.summary import Port, port_of
 from onnxkit._shapes import (
     UNKNOWN,
     Dim,
+    PlacedFault,
     TypedScope,
     Value,
     compact_text,
@@ -84,6 +86,8 @@ def cost(
 
 def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost:
     run = SizedRun(opened, dims)
+    if fault := run.first_misfit():
+        warnings.warn(f"The model cannot run at these sizes, so the figures are void: {fault}", stacklevel=3)
     uncounted = run.sized_macs.all_uncounted()
     meter = MemoryMeter(run.dims)
     peak = meter.peak(run.sized) if run.inputs_have_sizes() else None
@@ -145,6 +149,11 @@ class SizedRun:
         """Those of the inputs that have no size, and that no assumption ties to the others."""
         used = {name for entry in self.sized.inputs for name in _symbols_in(self.sized[entry])}
         return [name for name in self.symbols if name in used and name not in self.dims]
+
+    def first_misfit(self) -> PlacedFault | None:
+        """A fault that the sizes bring about in a node which always runs."""
+        old = {fault.path for fault in self.symbolic.faults}
+        return next((new for new in self.sized.faults if new.kind == "shape" and new.path not in old), None)
 
     def inputs_have_sizes(self) -> bool:
         graph = self.sized
