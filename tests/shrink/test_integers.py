@@ -123,6 +123,7 @@ def test_nothing_is_quantized_twice(first, second):
     once, _ = shrunk(build(text, t=noise(40, 256), w=noise(256, 32)), first)
     twice, report = shrunk(once, second)
     assert (twice, report.weights) == (once, {})
+    assert {"t_quantized", "w_quantized"} <= {name for kept in report.kept for name in kept.weights}
 
 
 @pytest.mark.parametrize(

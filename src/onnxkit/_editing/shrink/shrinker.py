@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from onnxkit._editing.imports import set_import
 from onnxkit._editing.refusals import not_among, require_meaning
-from onnxkit._editing.shrink.choice import OVERRIDABLE, TOO_SENSITIVE, Extents, Key, Record, Selection
+from onnxkit._editing.shrink.choice import (
+    OVERRIDABLE,
+    TOO_SENSITIVE,
+    Extents,
+    Key,
+    Record,
+    Selection,
+    is_weight,
+)
 from onnxkit._editing.shrink.hazards import Ranges
 from onnxkit._editing.shrink.integers import Style, opset_for, quantize_weights, schemes_for
 from onnxkit._editing.shrink.numbers import FLOATS, HALVES, INTEGERS
@@ -104,6 +112,7 @@ class Shrinker:
         record = Record()
         # No value is asked for its type after a change, and each declaration is corrected by hand.
         with Block(model, same_values=True) as block:
+            _record_other_types(block, record)
             if self.request.to in HALVES:
                 self._halve(block, types, ranges, record)
             else:
@@ -125,7 +134,6 @@ class Shrinker:
         halving = Halving(HALVES[request.to], self._selection, self._extents, ranges, *options)
         halving.apply(block, self.ladders.keys() - types.keys(), record)
         block.remove_orphans()
-        _record_wider_types(block, record)
 
     def _quantize(self, block: Block, types: Mapping[Key, str], ranges: Ranges, record: Record) -> None:
         weights = find_weights(block, self._selection)
@@ -144,7 +152,6 @@ class Shrinker:
         for name in (name for name in main.initializers if name in main.overridable):
             if (tensor := values_of(main.initializers[name])).data_type in FLOATS:
                 record.keep_weight(OVERRIDABLE, name, byte_size(tensor))
-        _record_wider_types(block, record)
 
     def _find_weights(self) -> list[Weight]:
         return find_weights(Block(self.model), self._selection)
@@ -210,10 +217,17 @@ def _raise_opset(model: ModelProto, needed: int) -> bool:
     return True
 
 
-def _record_wider_types(block: Block, record: Record) -> None:
+def _record_other_types(block: Block, record: Record) -> None:
     for scope in block.scopes():
         for name, stored in scope.initializers.items():
             if not isinstance(stored, TensorProto):
                 record.keep_weight("sparse", name, stored.ByteSize())
             elif stored.data_type == TensorProto.DOUBLE:
                 record.keep_weight("float64, which is left alone", name, byte_size(stored))
+            elif _holds_codes(stored):
+                record.keep_weight("already quantized", name, byte_size(stored))
+
+
+def _holds_codes(tensor: TensorProto) -> bool:
+    element = DTYPES.get(tensor.data_type)
+    return element is not None and 0 < element.bits <= 8 and element.kind != "bool" and is_weight(tensor.dims)
