@@ -520,6 +520,12 @@ def test_weights_with_scales_of_16_bits_go_below_opset_19(options, dims):
     np.testing.assert_array_equal(run(converted(model, 17), feeds), run(model, feeds))
 
 
+def test_a_scale_that_has_no_blocks_is_refused():
+    model = parse(21, "(int8[4,4] q, float[4] s) => (y) {y = DequantizeLinear<block_size=2>(q, s)}")
+    with pytest.raises(ConvertError, match="does not fit its block_size"):
+        convert_version(model, 20)
+
+
 @pytest.mark.parametrize("batch_dims", [1, 2])
 def test_gathering_by_batch_goes_below_opset_12(batch_dims):
     graph = f"(float[n,2,3,4] x, int64[n,2,1] i) => (y) {{y = GatherND<batch_dims={batch_dims}>(x, i)}}"

@@ -482,6 +482,20 @@ def _label_for_each_column(node: Node, inputs: Sequence[Value]) -> str | None:
     return None
 
 
+def _output_shape_is_in_reach(node: Node, inputs: Sequence[Value]) -> str | None:
+    """Beyond it, a convolution of the result would have more positions than the input."""
+    image, kernel = ((value.dims or ())[2:] for value in inputs[:2])
+    strides, dilations = (values_in(node, name) or [1] * len(image) for name in ("strides", "dilations"))
+    padding = values_in(node, "output_padding") or [0] * len(image)
+    wanted = list(values_in(node, "output_shape"))[-len(image) :]
+    axes = zip(wanted, image, kernel, strides, dilations, padding, strict=False)
+    for size, given, width, stride, dilation, extra in axes:
+        most = (given - 1) * stride + (width - 1) * dilation + max(extra + 1, stride)
+        if isinstance(most, int) and size > most:
+            return f"has {size:,} in output_shape, but its input gives at most {most:,}"
+    return None
+
+
 def _room_for_update(node: Node, inputs: Sequence[Value]) -> str | None:
     axis = number_in(node, "axis", -2)
     room, length = (size_of(position, axis)(node, inputs) for position in (0, 1))
@@ -503,6 +517,7 @@ _INPUTS: Mapping[str, list[InputRequirement]] = by_operator(
     ),
     ("ArrayFeatureExtractor", [within(1, _index, size_of(0, -1))]),
     ("Attention", [within(6, _count, size_of(1, -2))]),
+    ("ConvTranspose", [_output_shape_is_in_reach]),
     ("Dropout", [_ratio_is_below_one]),
     ("LinearRegressor", [_coefficient_for_each_feature]),
     ("Mod", [_floats_need_fmod]),

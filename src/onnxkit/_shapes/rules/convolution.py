@@ -170,13 +170,7 @@ def conv_transpose(
         node.tolerate(f"expected output_shape without the batch and channels, found {list(output_shape)}")
         output_shape = output_shape[2:]
     if output_shape:
-        sizes = per_axis(output_shape, len(image), 1, "output_shape")
-        for move, given, extra, size in zip(moves, image, extras, sizes, strict=True):
-            # Beyond this, a convolution of the result would have another position.
-            most = (given - 1) * move.stride + move.extent + max(extra, move.stride - 1)
-            if isinstance(most, int) and size > most:
-                raise InferenceError(f"has {size} in output_shape, but its input gives at most {most}")
-        return batch, filters, *sizes
+        return batch, filters, *per_axis(output_shape, len(image), 1, "output_shape")
     return (
         batch,
         filters,

@@ -1,10 +1,11 @@
 """Steps of QuantizeLinear and DequantizeLinear. What an older version lacks is spelt out as arithmetic."""
 
-from onnxkit._editing.opsets.draft import Draft
+from onnxkit._editing.opsets.draft import Draft, Refusal
 from onnxkit._editing.opsets.steps.kinds import Step
 from onnxkit._editing.opsets.steps.sizes import positions, size_of
 from onnxkit._proto import TensorProto
 from onnxkit._tensors import DTYPES
+from onnxkit._wording import quoted
 
 _REAL = TensorProto.FLOAT
 _BYTES = (TensorProto.INT8, TensorProto.UINT8)
@@ -26,6 +27,8 @@ def _spread(node: Draft, index: int) -> str:
     """The scale or the zero point as floats, in a shape that broadcasts to the data."""
     name = node.cast(node.input(index), _REAL)
     if "block_size" in node.attributes and (block := node.get("block_size")):
+        if block < 0 or len(node.shape(index)) != len(node.shape()):
+            raise Refusal(f"{quoted(node.input(index))} does not fit its block_size, {block}")
         axis = node.axis(node.get("axis"))
         places = positions(node, size_of(node, node.input(), axis))
         return node.before("Gather", name, node.before("Div", places, node.scalar("block", block)), axis=axis)
