@@ -129,7 +129,8 @@ def from_terms(terms: Terms) -> Dim:
         return UNKNOWN
     if max(map(abs, terms.values())) > INT64_MAX:
         return UNKNOWN
-    return _interned.setdefault(frozenset(terms.items()), Expr(dict(sorted(terms.items()))))
+    key = frozenset(terms.items())
+    return _interned.get(key) or _interned.setdefault(key, Expr(dict(sorted(terms.items()))))
 
 
 def from_atom(atom: Atom) -> Dim:
@@ -162,10 +163,12 @@ def symbol(name: str) -> Dim:
     In a formula, a name that is itself one, as `past + 1` is, stands in brackets, and any other that
     Python cannot read is `dim('the name')`.
     """
+    if _is_variable(name):
+        return from_atom(Atom(name, "symbol", name=name))
     words = re.split(r" [+-] |\*|//", name)
     if len(words) > 1 and all(_is_variable(word) or re.fullmatch(r"[1-9][0-9]*", word) for word in words):
         return from_atom(Atom(f"({name})", "symbol", name=name))
-    return from_atom(Atom(name if _is_variable(name) else f"dim({name!r})", "symbol", name=name))
+    return from_atom(Atom(f"dim({name!r})", "symbol", name=name))
 
 
 def _is_variable(word: str) -> bool:
