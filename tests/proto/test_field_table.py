@@ -79,3 +79,18 @@ def test_import_loads_no_heavy_package():
     assert not {"numpy", "ml_dtypes", "onnx", "click", "google.protobuf.descriptor"} & set(
         modules.stdout.split()
     )
+
+
+def test_inferring_and_checking_load_no_slow_module():
+    script = """if True:
+        import sys
+        before = set(sys.modules)
+        import onnxkit
+        model = onnxkit.load_from_string(sys.stdin.buffer.read())
+        onnxkit.checker.check_model(onnxkit.shape_inference.infer_shapes(model))
+        print(*sys.modules.keys() - before)"""
+    model = onnxkit.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> g (float[n] x) => (float[n] y) { y = Relu (x) }'
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], input=model.SerializeToString())
+    assert not {"numpy", "dataclasses", "inspect", "pathlib"} & set(loaded.decode().split())

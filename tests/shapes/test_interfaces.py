@@ -1,5 +1,6 @@
 """`shape_inference`, `onnxkit infer`, and rules of one's own."""
 
+import functools
 import json
 
 import onnx
@@ -169,3 +170,16 @@ def test_the_inference_function_of_a_registered_schema_is_called():
         ]
     finally:
         defs.deregister_schema("Repeat", 1, "local")
+
+
+def test_a_rule_may_have_a_decorator():
+    @rule("Widen", domain="local")
+    @functools.cache
+    def widen(x: Value, *, by: int, times: int = 2):
+        return (x.shape[0] * times + by,)
+
+    model = onnxkit.parser.parse_model(
+        '<ir_version: 10, opset_import: ["local": 1]> g (float[3] x) => (y) { y = local.Widen <by = 1> (x) }'
+    )
+    onnxkit.infer(model)
+    assert [dim.dim_value for dim in model.graph.output[0].type.tensor_type.shape.dim] == [7]

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from onnxkit import GraphProto, NodeProto, _wire, helper
+from onnxkit import AttributeProto, GraphProto, NodeProto, _wire, helper
 
 NAMES = ["", "a", "b", "é", "a" * 9, "a" * 2000, *(f"value_{number}" for number in range(30))]
 
@@ -92,3 +92,13 @@ def test_field_numbers_may_be_large():
     assert Wide(low=1, text="t", numbers=[7, 8]).SerializeToString() == encoded
     wide = Wide.FromString(encoded + b"\xc8\xb8\x02\x09")
     assert (wide.text, wide.numbers, _wire.unknown_fields(wide)) == ("t", [7, 8], b"\xc8\xb8\x02\x09")
+
+
+def test_a_search_of_a_long_list_finds_what_was_added_after_the_last_one():
+    nodes = [{"op_type": "Relu", "name": f"node {i}"} for i in range(200)]
+    nodes[7]["attribute"] = [{"t": {"name": "old"}}]
+    graph = GraphProto.FromString(GraphProto(node=nodes).SerializeToString())
+    assert len(graph.node) == 200 and _wire.find_all(graph, GraphProto) == [graph]
+    assert [found.t.name for found in _wire.find_all(graph, AttributeProto, "t")] == ["old"]
+    graph.node[150].attribute.add().g.name = "new"
+    assert [found.name for found in _wire.find_all(graph, GraphProto)] == ["", "new"]
