@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import compress, count
 
 from onnxkit._graph import Node, Scope, Unresolved
 from onnxkit._shapes import TypedScope, Value
@@ -46,22 +47,28 @@ from onnxkit._wording import counted
 def check_attribute_values(scope: Scope, calls: Sequence[int], report: Report) -> None:
     """`calls` is the scope's `first_same_call`."""
     faults: dict[int, list[tuple[codes.Kind, str]]] = {}
-    for node in _sound_nodes(scope, calls, _REFUSED.keys() | _TOLERATED.keys(), report):
-        call = calls[node.index]
+    for index in _sound_nodes(scope, calls, _REFUSED.keys() | _TOLERATED.keys(), report):
+        call = calls[index]
         if call not in faults:
+            node = scope.node(index)
             refused = [(codes.INVALID_ATTRIBUTE, fault) for fault in _faults(node, _REFUSED)]
             faults[call] = refused or [(codes.TOLERATED, fault) for fault in _faults(node, _TOLERATED)]
         for kind, fault in faults[call]:
+            node = scope.node(index)
             group = (node.op_type, fault) if kind is codes.TOLERATED else None
             report.add(kind, node.place, f"{node} {fault}.", group=group)
 
 
 def check_input_values(scope: TypedScope, calls: Sequence[int], report: Report) -> None:
     """Only small constants are known, and so only they are judged."""
-    for node in _sound_nodes(scope, calls, _INPUTS, report):
-        values = [scope[name] for name in node.inputs]
-        for fault in _faults(node, _INPUTS, values):
-            report.add(codes.SHAPE_MISMATCH, node.place, f"{node} {fault}.")
+    nodes, value_of = scope.body.node, scope.values.__getitem__
+    faults: dict[tuple[object, ...], list[str]] = {}
+    for index in _sound_nodes(scope, calls, _INPUTS, report):
+        key = calls[index], *map(value_of, nodes[index].input)
+        if (found := faults.get(key)) is None:
+            found = faults[key] = list(_faults(scope.node(index), _INPUTS, list(key[1:])))
+        for fault in found:
+            report.add(codes.SHAPE_MISMATCH, scope.place("node", index), f"{scope.node(index)} {fault}.")
 
 
 def nodes_where(scope: Scope, calls: Sequence[int], is_wanted: Callable[[str], object]) -> list[Node]:
@@ -72,11 +79,13 @@ def nodes_where(scope: Scope, calls: Sequence[int], is_wanted: Callable[[str], o
 
 def _sound_nodes(
     scope: Scope, calls: Sequence[int], op_types: Collection[str], report: Report
-) -> Iterator[Node]:
-    for node in nodes_where(scope, calls, op_types.__contains__):
-        schema = node.schema
-        if schema and schema.standard and not (report.errors and report.is_broken(node.place)):
-            yield node
+) -> Iterator[int]:
+    """The indices of the nodes of some standard operators that have no error so far."""
+    firsts = (scope.node(first) for first in set(calls) if scope.body.node[first].op_type in op_types)
+    wanted = {node.index for node in firsts if node.schema and node.schema.standard}
+    for index in compress(count(), map(wanted.__contains__, calls)) if wanted else ():
+        if not (report.errors and report.is_broken(scope.place("node", index))):
+            yield index
 
 
 def _faults(
