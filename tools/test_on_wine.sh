@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Run the tests with Windows' own Python and wheels under Wine: tools/test_on_wine.sh [PYTEST ARGUMENTS]
-# Needs micromamba, uv, and Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32. Takes 2 GB in $WORK.
+# Needs micromamba, uv, and Debian's wine, wine64, libwine-dev, clang and gcc-mingw-w64-x86-64-win32.
+# Takes 2 GB in $WORK.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=${WORK:-$PWD/build/wine}
@@ -8,6 +9,10 @@ packages=$work/python/Lib/site-packages
 source tools/emulation.sh
 
 compile() {
+    # The nearest thing to MSVC here: its dialect and sizes, with GCC's extensions of the language refused.
+    clang --target=x86_64-pc-windows-msvc -fsyntax-only -nostdlibinc -isystem "$work/python/include" "$3" \
+        -isystem /usr/include/wine/wine/msvcrt -isystem /usr/include/wine/wine/windows \
+        -Werror={gnu,pointer-arith,vla,zero-length-array,pointer-to-int-cast,shift-count-overflow} "$1"
     x86_64-w64-mingw32-gcc -shared -O2 -fwrapv -DNDEBUG -I"$work/python/include" "$3" \
         "$1" "$work/python/python${python_version/./}.dll" -o "$2"
 }

@@ -25,7 +25,7 @@ from support.stored import (
     stored,
     weights,
 )
-from support.systems import empty_mapped, symlink
+from support.systems import symlink, wipe_mapped
 
 import onnxkit
 from onnxkit import external_data_helper, numpy_helper
@@ -295,7 +295,7 @@ def test_a_source_that_changes_while_it_is_read_fails_the_save(tmp_path, options
             with source.open("r+b") as file:
                 file.write(bytes(source.stat().st_size))
         else:
-            empty_mapped(source)
+            wipe_mapped(source)
         os.utime(source, (0, 0))
         return weights()["w1"]
 

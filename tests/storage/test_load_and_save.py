@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from support.stored import as_bytes, held, listing, model_of, run_python, saved, stored, weights
-from support.systems import empty_mapped, mkfifo, not_on_windows, symlink
+from support.systems import mkfifo, not_on_windows, symlink, wipe_mapped
 
 import onnxkit
 from onnxkit import numpy_helper
@@ -129,7 +129,7 @@ def test_a_mapped_model_outlives_a_save_over_its_file(tmp_path):
 def test_a_mapped_model_notices_a_rewrite_in_place(tmp_path):
     path = saved(tmp_path / "model.onnx")
     model = onnxkit.load(path, mmap=True)
-    empty_mapped(path)
+    wipe_mapped(path)
     with pytest.raises(FileChangedError):
         onnxkit.save(model, tmp_path / "copy.onnx")
     assert listing(tmp_path) == ["model.onnx"]
@@ -211,7 +211,7 @@ def test_a_plain_load_and_save_import_little(tmp_path):
         onnxkit.save(onnxkit.load(sys.argv[1]), sys.argv[1])
         print([name for name in ("numpy", "onnxkit._formats", "onnxkit._tensors") if name in sys.modules])
     """
-    assert run_python(code, saved(tmp_path / "model.onnx")).stdout == b"[]\n"
+    assert run_python(code, saved(tmp_path / "model.onnx")).stdout.strip() == b"[]"
 
 
 def test_what_is_no_file_is_a_type_error():

@@ -23,7 +23,7 @@ from support.systems import windows_only
 
 import onnxkit
 from onnxkit import external_data_helper
-from onnxkit.errors import ExternalDataError, FileChangedError
+from onnxkit.errors import ExternalDataError
 
 ONNXKIT = [sys.executable, "-m", "onnxkit"]
 
@@ -41,15 +41,6 @@ def test_two_spellings_of_a_new_location_keep_their_weights(tmp_path):
         external_data_helper.set_external_data(tensor, location)
     onnxkit.save(model, tmp_path / "m.onnx")
     assert stored(tmp_path / "m.onnx") == as_bytes(weights())
-
-
-def test_a_mapped_model_notices_a_write_that_keeps_the_size(tmp_path):
-    model = onnxkit.load(path := saved(tmp_path / "m.onnx"), mmap=True)
-    with path.open("r+b") as file:
-        file.write(bytes(path.stat().st_size))
-    os.utime(path, (1e9, 1e9))
-    with pytest.raises(FileChangedError):
-        held(model)
 
 
 @pytest.mark.parametrize("options", [{}, {"location": None}])

@@ -35,11 +35,11 @@ def mkfifo(path):
     os.mkfifo(path)
 
 
-def empty_mapped(path):
-    """Truncate a file that is mapped."""
-    try:
+def wipe_mapped(path):
+    """Empty a file that is mapped. Windows lets nobody shorten one, so there it is filled with zeros."""
+    if not WINDOWS:
         os.truncate(path, 0)
-    except OSError:
-        if WINDOWS:
-            pytest.skip("Windows lets nobody shorten a mapped file")
-        raise
+        return
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    os.utime(path, (1e9, 1e9))

@@ -1,7 +1,7 @@
 import copy
 
 import pytest
-from support.systems import empty_mapped
+from support.systems import wipe_mapped
 
 import onnxkit
 from onnxkit import GraphProto, ModelProto, TensorProto, numpy_helper
@@ -29,7 +29,7 @@ def test_a_file_that_was_emptied_gives_an_error_and_no_crash(tmp_path, use, read
     model = onnxkit.load(path, mmap=True)
     if read_before:
         USES[use](model)
-    empty_mapped(path)
+    wipe_mapped(path)
     with pytest.raises(FileChangedError, match="rewritten"):
         USES[use](model)
     assert "rewritten" in repr(model)
@@ -47,7 +47,7 @@ def test_a_list_that_is_indexed_often_gives_its_old_items_or_an_error(tmp_path):
     assert [node.name for node in ModelProto.FromString(model.SerializeToString()).graph.node] == names
     assert model.graph.node[3] is held
 
-    empty_mapped(tmp_path / "model.onnx")
+    wipe_mapped(tmp_path / "model.onnx")
     assert model.graph.node[450].name == names[450]
     for index in (3, 7):
         with pytest.raises(FileChangedError):
@@ -58,6 +58,6 @@ def test_a_list_that_was_filled_anew_still_notices(tmp_path):
     onnxkit.save(ModelProto(graph={"node": [{"name": "node"}] * 500}), tmp_path / "model.onnx")
     model = onnxkit.load(tmp_path / "model.onnx", mmap=True)
     model.graph.node[:] = model.graph.node[::-1]
-    empty_mapped(tmp_path / "model.onnx")
+    wipe_mapped(tmp_path / "model.onnx")
     with pytest.raises(FileChangedError):
         model.graph.node[0]
