@@ -163,17 +163,12 @@ def _replace_in_two_steps(source: str, target: str) -> None:
 
 
 def remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except OSError as error:
-        if error.winerror not in (_ACCESS_DENIED, _SHARING_VIOLATION, _USER_MAPPED_FILE):
-            raise
-        from onnxkit._storage.system import windows_api
+    os.lstat(path)  # Most drafts are gone by the time that they are removed.
+    from onnxkit._storage.system import windows_api
 
-        # It is listed until its last mapping is gone, so it must first give up its name.
-        aside = long_path(os.path.join(os.path.dirname(path), os.urandom(8).hex() + LINGERING))
-        _patiently(lambda: os.rename(path, aside))
-        windows_api.remove_when_closed(aside)
+    # It is listed until its last mapping is gone, so it must give up its name.
+    aside = long_path(os.path.join(os.path.dirname(path), os.urandom(8).hex() + LINGERING))
+    _patiently(lambda: windows_api.remove_when_closed(path, aside))
 
 
 def _patiently(action: Callable[[], None]) -> None:

@@ -19,7 +19,8 @@ _KEPT_ATTRIBUTES = (
     stat.FILE_ATTRIBUTE_HIDDEN | stat.FILE_ATTRIBUTE_ENCRYPTED | stat.FILE_ATTRIBUTE_NOT_CONTENT_INDEXED
 )
 _OWNER, _GROUP, _ACCESS_LIST = 1, 2, 4
-_FILE_RENAME_INFO_EX, _REPLACE_IF_EXISTS, _POSIX_SEMANTICS = 22, 1, 2
+_FILE_RENAME_INFO, _FILE_RENAME_INFO_EX = 3, 22
+_REPLACE_IF_EXISTS, _POSIX_SEMANTICS = 1, 2
 _ACCESS_DENIED, _INVALID_PARAMETER = 5, 87
 _NO_HANDLE = HANDLE(-1).value
 
@@ -117,21 +118,23 @@ def require_replaceable(path: str) -> None:
         pass
 
 
-def remove_when_closed(path: str) -> None:
-    with _opened(path, _DELETE, _DELETE_ON_CLOSE):
-        pass
+def remove_when_closed(path: str, name_until_then: str) -> None:
+    with _opened(path, _DELETE, _DELETE_ON_CLOSE) as handle:
+        _rename(handle, name_until_then, _FILE_RENAME_INFO, 0)
 
 
 def rename_over_open_file(source: str, target: str) -> bool:
     """Rename as POSIX does, if the file system can."""
-    name = os.path.abspath(target)
+    with _opened(source, _DELETE) as handle:
+        return _rename(handle, target, _FILE_RENAME_INFO_EX, _REPLACE_IF_EXISTS | _POSIX_SEMANTICS)
+
+
+def _rename(handle: int, path: str, kind: int, flags: int) -> bool:
+    name = os.path.abspath(path)
     size = len(name.encode("utf-16-le", "surrogatepass"))
 
     class Rename(ctypes.Structure):
         _fields_ = (("flags", DWORD), ("folder", HANDLE), ("size", DWORD), ("name", WCHAR * (size // 2 + 1)))
 
-    rename = Rename(_REPLACE_IF_EXISTS | _POSIX_SEMANTICS, None, size, name)
-    with _opened(source, _DELETE) as handle:
-        return bool(
-            _set_information(handle, _FILE_RENAME_INFO_EX, ctypes.byref(rename), ctypes.sizeof(rename))
-        )
+    rename = Rename(flags, None, size, name)
+    return bool(_set_information(handle, kind, ctypes.byref(rename), ctypes.sizeof(rename)))
