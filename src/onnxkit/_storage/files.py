@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-import weakref
+from _weakref import ref  # `weakref` would add a tenth to the first load of a large graph.
 from typing import IO, Any, ClassVar, TypeAlias, TypeGuard, TypeVar
 
 from onnxkit._proto import Message
@@ -64,7 +64,7 @@ def link_chain(path: str) -> list[str]:
 class Origin:
     """A file as it was when it was read. `origin_of` finds it from the bytes and from their messages."""
 
-    _all: ClassVar[set["weakref.ref[Origin]"]] = set()
+    _all: ClassVar[set["ref[Origin]"]] = set()
 
     def __init__(self, path: str, stamp: system.Stamp) -> None:
         self.links = link_chain(path)
@@ -75,7 +75,7 @@ class Origin:
         """For a model that was loaded without its data, the file that each location led to."""
         self.references: set[tuple[tuple[Any, ...], ...]] = set()
         """And the `external_data` entries of each of its tensors."""
-        self._all.add(weakref.ref(self, self._all.discard))
+        self._all.add(ref(self, self._all.discard))
 
     @classmethod
     def in_use(cls) -> list["Origin"]:
