@@ -98,10 +98,12 @@ def test_new_nodes_take_after_the_one_that_they_replace():
         "g (float[2] x) => (float[2] y) { r = Relu(x) [minus] d = Sub(x, r) s = Sin(x) y = Mul(d, s) }"
     )
     model.graph.node[1].metadata_props.add(key="origin", value="line 3")
+    model.graph.node[1].metadata_props.add(key="pkg.torch.onnx.stack_trace", value="File a.py")
     applied(model, spell_out, feeds=X)
     _, scaled, added, _, _ = model.graph.node
     assert (scaled.name, added.name, added.output) == ("minus_Mul", "minus", ["d"])
-    assert [entry.value for node in (scaled, added) for entry in node.metadata_props] == ["line 3"] * 2
+    assert [entry.value for entry in scaled.metadata_props] == ["line 3"]
+    assert added.metadata_props[0].value == "line 3"
 
 
 def test_patterns_take_choices_numbers_attributes_and_either_order():

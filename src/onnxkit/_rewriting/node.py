@@ -24,6 +24,13 @@ Operand: TypeAlias = "str | Tensor | Array | None"
 """An input of a new node: a value's name, a constant, or None to leave it out."""
 
 _NO_GRAPHS: dict[str, Any] = {}
+# PyTorch's account of how a node came about is not true of a new one, and may outweigh its weights.
+_TORCH_TRACES = (
+    "namespace",
+    "pkg.torch.onnx.class_hierarchy",
+    "pkg.torch.onnx.fx_node",
+    "pkg.torch.onnx.stack_trace",
+)
 
 
 class EditableNode(Node):
@@ -122,7 +129,7 @@ class EditableNode(Node):
         if name := self.proto.name:
             proto.name = self.scope.block.node_names.make(f"{printable(name)}_{op_type}")
         if metadata := self.proto.metadata_props:
-            proto.metadata_props.extend(metadata)
+            proto.metadata_props.extend(entry for entry in metadata if entry.key not in _TORCH_TRACES)
         self.scope.require_import(domain)
         return self.scope.insert(proto, self.rank)
 

@@ -21,10 +21,10 @@ from onnxkit._editing.shrink.hazards import Ranges
 from onnxkit._editing.shrink.integers import Style, opset_for, quantize_weights, schemes_for
 from onnxkit._editing.shrink.numbers import FLOATS, HALVES, INTEGERS
 from onnxkit._editing.shrink.weights import Weight, find_weights, require_finite
-from onnxkit._graph import TORCH_SCOPES, Scope, opset_versions, scopes, values_of
+from onnxkit._graph import Scope, opset_versions, scopes, values_of
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, min_ir_version
 from onnxkit._proto import ModelProto, TensorProto
-from onnxkit._rewriting import Block, drop_named, keep_where
+from onnxkit._rewriting import Block, drop_named
 from onnxkit._storage import external_tensors
 from onnxkit._tensors import DTYPES, byte_size, describe
 from onnxkit.errors import EditError
@@ -69,7 +69,7 @@ class Request:
             )
         if self.activations and (self.weights_only or self.runtime_operators):
             raise EditError("Activations go neither with weights only, nor with onnxruntime's operators.")
-        if self.block_size is not None and self.block_size not in (0, *_BLOCK_SIZES):
+        if isinstance(self.block_size, float) or self.block_size not in (None, 0, *_BLOCK_SIZES):
             choice = ", ".join(map(str, _BLOCK_SIZES))
             raise EditError(
                 f"The block size is one of {choice}, or 0 for whole channels, not {self.block_size}."
@@ -117,9 +117,6 @@ class Shrinker:
                 self._halve(block, types, ranges, record)
             else:
                 self._quantize(block, types, ranges, record)
-            # A new node needs the module of its layer. The layer's stack trace may outweigh its weight.
-            for node in block.journal.created:
-                keep_where(node.proto.metadata_props, lambda entry: entry.key == TORCH_SCOPES)
         for function in model.functions:
             if "" not in opset_versions(function) and any(not node.domain for node in function.node):
                 set_import(function, "", opset_versions(model)[""])
