@@ -174,3 +174,52 @@ def test_bfloat16_weights_alone_run_on_a_cpu():
     result, _ = shrunk(model, "bfloat16", weights_only=True)
     assert matrices(result) == {"BFLOAT16": 2}
     assert error(run(model, {"x": X}), run(result, {"x": X})) < 0.01
+
+
+def test_a_mask_that_is_an_input_gives_no_nan():
+    model = build(
+        """g (float[3, 8] x, float[3, 8] mask) => (float[3, 8] y) {
+        h = MatMul (x, w)  m = Identity (mask)  a = Add (h, m)  s = Softmax (a)  y = MatMul (s, w) }""",
+        w=noise(8, 8),
+    )
+    result, _ = shrunk(model, "float16")
+    feeds = {"x": X, "mask": (1 - KEEP) * np.finfo(np.float32).min}
+    assert error(run(model, feeds), strictly(result, feeds)) < 0.01
+    assert matrices(result) == {"FLOAT16": 1}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "vector", "x"),
+    [
+        ("h = MatMul (x, w)  y = BatchNormalization <epsilon = 1e-12> (h, v, v, v, v)", [1e-9, 1], X),
+        ("h = MatMul (x, w)  a = Abs (h)  d = Add (a, v)  q = Div (h, d)  y = Exp (q)", [1e-12, 1], X * 0),
+        ("d = Sub (x, v)  y = MatMul (d, w)", [2020, 5000], X + np.float32([2020, 5000] * 4)),
+    ],
+    ids=["variance", "epsilon", "mean of an input"],
+)
+def test_vectors_that_need_their_digits_stay(nodes, vector, x):
+    text = f"g (float[3, 8] x) => (float[3, 8] y) {{ {nodes} }}"
+    model = build(text, w=noise(8, 8), v=np.float32(vector * 4))
+    result, _ = shrunk(model, "float16")
+    assert error(run(model, {"x": x}), strictly(result, {"x": x})) < 0.01
+    assert matrices(result) == {"FLOAT16": 1}
+
+
+def test_a_loop_sums_in_float32():
+    model = build(
+        """g (float[3, 8] x) => (float[3, 8] y) <int64 often = {5000}> { h = MatMul (x, w)
+        y = Loop (often, , h) <body = step (int64 i, bool go, float[3, 8] sum)
+                => (bool on, float[3, 8] next) {
+            on = Identity (go)  term = MatMul (x, w)  more = Add (sum, term)  next = Identity (more) }> }""",
+        w=noise(8, 8),
+    )
+    assert error(run(model, {"x": X}), run(shrunk(model, "float16")[0], {"x": X})) < 0.01
+
+
+def test_what_a_model_quantizes_is_not_rounded_first():
+    model = build(
+        """g (float[3, 8] x) => (uint8[3, 8] y) { t = Transpose (x)  h = MatMul (x, t)  a = MatMul (h, x)
+        b = Add (a, bias)  y, scale, zero = DynamicQuantizeLinear (b) }""",
+        bias=noise(8),
+    )
+    assert shrunk(model, "float16")[0] == model

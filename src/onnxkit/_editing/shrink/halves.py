@@ -30,6 +30,8 @@ from onnxkit._wording import printable
 
 _PINNED = "sharded or annotated"
 _SAVES_CASTS = "between others, where it saves Casts"
+_BEFORE_QUANTIZER = "in front of the model's own quantization"
+_SCALES_INPUT = "the scaling of an input"
 # For these reasons a node's weights stay too. For the others, only its arithmetic does.
 _UNTOUCHED = (ASKED, TOO_SENSITIVE, ALREADY_QUANTIZED, _PINNED, UNKNOWN_TYPES)
 
@@ -50,6 +52,9 @@ class Halving:
         steps = Steps(block, self.half.dtype)
         self._leave_untouched(steps, sensitive)
         hazards = Hazards(steps, self.half, self.extents, self.ranges)
+        _keep_before_quantizers(steps)
+        if not self.convert_io:
+            _keep_scaling_of_inputs(steps)
         narrow = set() if self.weights_only else self._choose(steps, hazards)
         for step in () if self.weights_only else steps.steps:
             if step.node and step not in narrow and (step.writes or step.reads) and not step.is_op("Cast"):
@@ -103,6 +108,31 @@ class Halving:
             if flow.writer
         )
         return set(steps.steps) - near_side(groups, wide, anchors)
+
+
+def _keep_before_quantizers(steps: Steps) -> None:
+    """The least rounding there flips codes. It is worth that only where it halves a matrix."""
+    pending = [step for step in steps.steps if step.is_op("QuantizeLinear", "DynamicQuantizeLinear")]
+    seen = set(pending)
+    while pending:
+        step = pending.pop()
+        constants = [read.flow.constant for read in step.reads if read.flow.constant]
+        if not any(constant.rank > 1 and is_weight(constant.shape) for constant in constants):
+            step.reason = step.reason or _BEFORE_QUANTIZER
+        writers = {read.flow.writer for read in step.reads if read.flow.writer} - seen
+        seen |= writers
+        pending += writers
+
+
+def _keep_scaling_of_inputs(steps: Steps) -> None:
+    """Prices, years and samples of sound may fit only after `(x - mean) / deviation`."""
+    raw = {flow for step in steps.steps if step.is_port for flow in step.writes}
+    for step in steps.steps:
+        others = [read.flow.constant for read in step.reads if read.flow not in raw]
+        is_scaling = step.is_op("Add", "Sub", "Mul", "Div") and len(others) == 1 < len(step.reads)
+        if is_scaling and others[0] and not is_weight(others[0].shape):
+            step.reason = step.reason or _SCALES_INPUT
+            raw.update(step.writes)
 
 
 def _takes_either(read: Read) -> bool:

@@ -7,7 +7,7 @@ an angle. That passes upstream, as far as a layer. A step that touches either ki
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from onnxkit._editing.shrink.choice import Extents, is_quantizer, is_weight
@@ -73,6 +73,7 @@ class Hazards:
             read: reason for step in steps.steps for read in step.reads if (reason := self._misfit(read))
         }
         self._find_signals()
+        self.wide.update(dict.fromkeys(self._mask_inputs(), TOO_LARGE))
         # Loops and repeated calls lead back to earlier steps.
         while any([self._spread_width(step) for step in steps.steps]):  # noqa: C419 - a whole sweep each time
             pass
@@ -81,6 +82,7 @@ class Hazards:
                 self.wide.setdefault(flow, _MEASURED)
         for step in steps.steps:
             step.reason = step.reason or self._width_at(step)
+            _keep_running_sum(step)
         self._spread_exactness()
 
     def is_signal(self, step: Step) -> bool:
@@ -113,6 +115,24 @@ class Hazards:
             return source != TensorProto.BOOL and source not in _WIDE_INTEGERS
         return is_quantizer(step.node) or not (step.reads or step.is_op("ConstantOfShape", "EyeLike"))
 
+    def _mask_inputs(self) -> set[Flow]:
+        """The model's inputs that go into a softmax, and into no layer."""
+        steps = self._steps.steps
+        inputs = {flow for step in steps if step.is_port for flow in step.writes}
+        scores = self._operands(step for step in steps if step.is_op("Softmax", "LogSoftmax"))
+        return (inputs & scores) - self._operands(filter(self.is_layer, steps))
+
+    def _operands(self, steps: Iterable[Step]) -> set[Flow]:
+        """What some steps read, back to the layers and the operators with bounded results."""
+        found: set[Flow] = set()
+        pending = list(steps)
+        while pending:
+            for flow in {read.flow for read in pending.pop().reads} - found:
+                found.add(flow)
+                if flow.writer and not (self.is_layer(flow.writer) or flow.writer.is_op(*_BOUNDS)):
+                    pending.append(flow.writer)
+        return found
+
     # Constants
 
     def _misfit(self, read: Read) -> str:
@@ -127,9 +147,14 @@ class Hazards:
         ):
             return TOO_LARGE
         is_added = op_type in _TOLERATES_SMALL or (is_operand and read.position > 1)
-        if flow.constant.size > 1 and (is_added or op_type.endswith("Normalization")):
+        if node and (op_type, read.position) == ("BatchNormalization", 4):
+            # A subnormal variance has few digits left, unless epsilon drowns it.
+            least = float(flow.constant.array.min(initial=np.inf)) + node.get("epsilon", 1e-5)
+            return _TOO_SMALL if least < self._half.smallest / 8 else ""
+        is_epsilon = op_type == "Add" and any(map(_divides, _reads_of_results(read.step)))
+        if flow.constant.size > 1 and not is_epsilon and (is_added or op_type.endswith("Normalization")):
             return ""
-        if (op_type, read.position) in _DIVIDES:
+        if is_epsilon or _divides(read):
             sizes = np.abs(flow.constant.array)
             largest = float(sizes.min(initial=np.inf, where=sizes > 0))
         return _TOO_SMALL if 0 < largest < self._half.smallest else ""
@@ -184,7 +209,7 @@ class Hazards:
             return WHOLE if self._steps.dtype(node.scope, node.input()) in _WIDE_INTEGERS else ""
         if node.is_op("Range"):
             return WHOLE
-        if _is_square(step) and any(_reduces(read.step) for flow in step.writes for read in flow.reads):
+        if _is_square(step) and any(_reduces(read.step) for read in _reads_of_results(step)):
             return _NORM
         if _is_square(step) or node.is_op(*_GROWS) or (node.is_op("Pow") and not 0 <= _exponent(step) <= 1):
             return _GROWING
@@ -266,6 +291,25 @@ def _is_square(step: Step) -> bool:
     if step.node and step.is_op("Mul"):
         return step.node.input(0) == step.node.input(1)
     return step.is_op("Pow") and _exponent(step) == 2
+
+
+def _reads_of_results(step: Step) -> list[Read]:
+    return [read for flow in step.writes for read in flow.reads]
+
+
+def _divides(read: Read) -> bool:
+    return read.step.node is not None and (read.step.node.op_type, read.position) in _DIVIDES
+
+
+def _keep_running_sum(passage: Step) -> None:
+    """A value that a loop adds to stops growing in 16 bits, once the terms are below its last digit."""
+    for read in passage.reads if passage.node is None else ():
+        path = [passage, read.flow.writer]
+        while (last := path[-1]) and last.is_op("Identity") and last.reads:
+            path.append(last.reads[0].flow.writer)
+        if last and last.is_op("Add", "Sub", "Sum") and any(r.flow.writer is passage for r in last.reads):
+            for step in filter(None, path):
+                step.reason = step.reason or _GROWING
 
 
 def _reduces(step: Step) -> bool:
