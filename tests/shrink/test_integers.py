@@ -163,3 +163,47 @@ def test_masks_and_sizes_are_never_quantized():
     feeds = {"mask": np.tri(8, dtype=np.float32), "sizes": np.arange(64).reshape(8, 8), "x": noise(8, 8)}
     result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
     assert [node.input[0] for node in result.graph.node if node.op_type == "QuantizeLinear"] == ["x"]
+
+
+@pytest.mark.parametrize("to", LIMITS)
+def test_branches_that_share_an_outer_weight_load_with_fast_kernels(to, tmp_path):
+    model = build(
+        """g (float[3, 40] x, bool flag) => (float[3, 33] y) {
+        y = If (flag) <then_branch = t () => (float[3, 33] p) { p = MatMul (x, w) },
+                       else_branch = e () => (float[3, 33] q) { n = Neg (x)  q = MatMul (n, w) }> }""",
+        w=noise(40, 33),
+    )
+    result, _ = shrunk(model, to)
+    feeds = {"x": noise(3, 40), "flag": np.array(True)}
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < LIMITS[to]
+    assert operators(onnxkit.load(tmp_path / "o.onnx"))["MatMulNBits"] == 2
+    (change,) = reports.diff(model, result).tensors
+    assert change.dequantized and change.relative_error < LIMITS[to]
+    assert reports.quantization(result).unquantized == ()
+
+
+@pytest.mark.parametrize("to", LIMITS)
+def test_blocks_of_zeros_add_no_noise_to_small_weights(to, tmp_path):
+    weight = noise(64, 16) * np.float32(1e-8)
+    weight[:32] = weight[:, 0] = 0
+    model = build("g (float[3, 64] x) => (float[3, 16] y) { y = MatMul (x, w) }", w=weight)
+    feeds = {"x": noise(3, 64)}
+    found = session(shrunk(model, to)[0], tmp_path / "o.onnx").run(None, feeds)
+    assert error(run(model, feeds), found) < LIMITS[to]
+
+
+@pytest.mark.parametrize(("dead", "factor", "kernels"), [(1, 1e-9, 1), (1, 0, 1), (8, 0, 0)])
+def test_the_bias_of_a_dead_channel_does_not_overflow(dead, factor, kernels, tmp_path):
+    weight = noise(8, 4, 3, 3)
+    weight[:dead] *= factor
+    text = "g (float[2, 4, 6, 6] x) => (float[2, 8, 4, 4] y) { a = Conv (x, w, bias)  y = Neg (a) }"
+    model, feeds = build(text, w=weight, bias=noise(8) + 2), {"x": noise(2, 4, 6, 6)}
+    result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.02
+    assert operators(onnxkit.load(tmp_path / "o.onnx"))["QLinearConv"] == kernels
+
+
+def test_a_stack_of_matrices_loads_with_quantized_activations(tmp_path):
+    model, feeds = layer("batched")
+    result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.02

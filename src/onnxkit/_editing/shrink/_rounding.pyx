@@ -175,7 +175,8 @@ cdef void quantize_tile(
             least_error[lane] = either(is_better, error, least_error[lane])
 
     for lane in range(LANES):
-        scales[lane] = storable(best_step[lane] / inverse[lane], grid) if least[lane] < most[lane] else 1
+        # Integer kernels leave noise in proportion to the scale, so that of zeros is tiny, but not subnormal.
+        scales[lane] = storable(best_step[lane] / inverse[lane] if least[lane] < most[lane] else 2.0**-80, grid)
         zero_points[lane] = best_zero[lane]
         inverse[lane] = 1 / scales[lane]
     for i in range(length):

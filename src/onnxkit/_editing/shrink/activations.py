@@ -81,7 +81,7 @@ class Activations:
         if not node.is_op("MatMul"):
             self._add_output(node)
             if layer.is_by_channel and layer.position == 1:
-                _quantize_bias(node, layer.scales, _parameters(seen)[0], record)
+                _quantize_bias(layer, _parameters(seen)[0], record)
 
     def _add_output(self, node: EditableNode, seen: Range | None = None) -> None:
         """After a Relu or a Clip that follows, since quantizing then does its work."""
@@ -123,8 +123,9 @@ def _parameters(seen: Range) -> tuple[float, int]:
     return scale, round(-low / scale)
 
 
-def _quantize_bias(node: EditableNode, scales: Tensor, input_scale: float, record: Record) -> None:
+def _quantize_bias(layer: Quantized, input_scale: float, record: Record) -> None:
     """An integer kernel adds the bias to its sums, so it must have their scale."""
+    node, scales = layer.node, layer.scales
     bias = node.constant(2)
     if bias is None or bias.shape != scales.shape:
         return
@@ -139,3 +140,7 @@ def _quantize_bias(node: EditableNode, scales: Tensor, input_scale: float, recor
         node.set_input(2, node.before("DequantizeLinear", *names, axis=0))
         annotate(scope, *names)
         record.weights[name] = "int32"
+    else:  # onnxruntime would quantize it all the same, and overflow.
+        spread = (-1, *[1] * (layer.rank - 2))
+        node.set_input(2, None)
+        node.after("Add", bias.array.reshape(spread) * np.float32(node.get("beta", 1.0)))

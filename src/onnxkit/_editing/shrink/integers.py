@@ -42,6 +42,7 @@ class Quantized(NamedTuple):
 
     node: EditableNode
     position: int
+    rank: int
     scales: Tensor
     is_by_channel: bool
     """Whether it has int8 codes with one scale for each of its own channels."""
@@ -63,6 +64,9 @@ class Style:
         name = "int8" if main.is_lookup and weight.tensor.size < _MINOR * total else wanted
         # The rows of an embedding have no outliers for a zero point to make room for.
         is_symmetric = self.is_symmetric or self.for_activations or (main.is_lookup and name == "int8")
+        # onnxruntime makes an integer kernel of a stack of matrices too, and that refuses scales by channel.
+        if self.for_activations and main.node.is_op("MatMul") and weight.tensor.rank > 2:
+            return Scheme(name, self.block_size or _DEFAULT_BLOCKS[name] or _RUNTIME_BLOCK, is_symmetric)
         # The first filter of an image model has three channels, and a depthwise one has one.
         if weight.tensor.shape[weight.axes.summed] < _SHORTEST_BLOCK and weight.tensor.rank > 2:
             return Scheme("int8", 0, is_symmetric)
@@ -149,7 +153,8 @@ class _Codes:
         main, axes = weight.main_use, weight.axes
         self._order = _wanted_order(main)
         axis = self._order.index(axes.summed if scheme.block_size else axes.channels)
-        self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric)
+        is_for_biases = for_activations and main.node.is_op(*LAYERS) and bool(main.node.input(2))
+        self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric, is_for_biases)
         parts = quantized(weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype)
         self._scales = parts[1]
         is_spelt_out = for_activations and not main.is_lookup
@@ -167,17 +172,24 @@ class _Codes:
                 use.node.set("transB", None)
             if use.axes and use.node.is_op(*LAYERS):
                 is_own = self._order[self._layout.axis] == use.axes.channels
-                yield Quantized(
-                    use.node, use.position, self._scales, is_own and self._scheme[:2] == ("int8", 0)
-                )
+                is_by_channel = is_own and self._scheme[:2] == ("int8", 0)
+                yield Quantized(use.node, use.position, len(use.order), self._scales, is_by_channel)
 
     def _dequantized(self, use: Use) -> str:
         """A tied weight is transposed as codes, which a runtime does once, when it loads the model."""
-        node, (axis, block_size, _), names = use.node, self._layout, self._names
+        node, (axis, block_size, *_), names = use.node, self._layout, self._names
         perm = [self._order.index(axis) for axis in _wanted_order(use)]
         if perm != sorted(perm):
             turned = names if block_size else names[:1]
             names = [*(node.before("Transpose", name, perm=perm) for name in turned), *names[len(turned) :]]
+        if node.scope is not self._weight.scope and len(perm) == 2:
+            # onnxruntime refuses to load a product whose codes or scales lie in an outer graph. It folds a
+            # Transpose that moves nothing into a constant of the subgraph, where it would drop an Identity.
+            few = [0, 1] if block_size else [0]
+            names = [
+                node.before("Transpose", name, perm=few if place else [0, 1]) if name in self._names else name
+                for place, name in enumerate(names)
+            ]
         return node.before("DequantizeLinear", *names, axis=perm.index(axis), block_size=block_size or None)
 
     def _look_up(self, use: Use) -> None:

@@ -17,6 +17,7 @@ _T = TypeVar("_T")
 
 _SLAB = 1 << 18  # Elements: they fit a core's cache.
 _FEWEST_ROWS = 64  # Of a slab. In a transposed matrix, they are a few whole cache lines.
+_SCALE_SPREAD = 1024  # A channel that is so much weaker than another is lost in a layer's 8-bit result.
 
 
 class Half(NamedTuple):
@@ -102,6 +103,8 @@ class Layout(NamedTuple):
     """So many neighbours along the axis do. With 0, all that have one place on it."""
     is_symmetric: bool = False
     """Whether every zero point is 0."""
+    is_for_biases: bool = False
+    """Whether biases are to share the scales. None is then so small that its bias would overflow."""
 
     def scales_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if not self.block_size:
@@ -179,10 +182,13 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
     # Integer kernels may overflow on -128 times -128, and int4 cannot spare a code.
     low = -high if layout.is_symmetric and integer.dtype == TensorProto.INT8 else -high - 1
     grid = (block_size, low, high, layout.is_symmetric, np.array(integer.trials, np.float32))
+    spare_bits, least = _SCALES[scale_type]
+    if layout.is_for_biases and not spare_bits:
+        least = max(least, _extent(_as_float32(weights)).largest / high / _SCALE_SPREAD)
 
     def quantize(part: slice) -> None:
         slab = _as_float32(weights[part])
-        _rounding.quantize(slab, codes[part], scales[part], zero_points[part], *grid, *_SCALES[scale_type])
+        _rounding.quantize(slab, codes[part], scales[part], zero_points[part], *grid, spare_bits, least)
 
     def in_place(found: Array) -> Array:
         if not layout.block_size:

@@ -108,6 +108,7 @@ class _Tracer:
                 self.add_all(links_of(scope.node(index)))
         for node in scope.nodes("DequantizeLinear"):
             self.add_all(_gathered_table(scope, node))
+            self.add_all(_transposed_table(scope, node))
         for node in scope.nodes("Mul"):
             self.add_all(_scaled_by_hand(scope, node))
         self._apply_annotations()
@@ -285,6 +286,19 @@ def _gathered_table(scope: TypedScope, node: Node) -> Iterator[Link]:
         yield link._replace(axis=-1, block_size=block_size)
     elif axis in (0, -rank) and not block_size:
         yield from _in_runs(link, table, scales)
+
+
+def _transposed_table(scope: TypedScope, node: Node) -> Iterator[Link]:
+    """`DequantizeLinear(Transpose(codes), Transpose(scales))`"""
+    turns = [turn for name in node.inputs if (turn := _made_by(scope, name, "Transpose"))]
+    if len(turns) < max(2, len(node.inputs)) or not all(stored_tensor(scope, t.input()) for t in turns):
+        return
+    block_size = node.get("block_size", 0)
+    orders = {tuple(turn.get("perm", ())) for turn in turns}
+    axis = _moved_axis(turns[0], node.get("axis", 1), forwards=False)
+    if axis is not None and (len(orders) == 1 or not block_size):
+        codes, scale, zero_point, *_ = *(turn.input() for turn in turns), ""
+        yield Link(codes, scale, zero_point, node.op_type)._replace(axis=axis, block_size=block_size)
 
 
 def _scaled_by_hand(scope: TypedScope, node: Node) -> Iterator[Link]:
