@@ -193,9 +193,10 @@ def test_a_mask_that_is_an_input_gives_no_nan():
     [
         ("h = MatMul (x, w)  y = BatchNormalization <epsilon = 1e-12> (h, v, v, v, v)", [1e-9, 1], X),
         ("h = MatMul (x, w)  a = Abs (h)  d = Add (a, v)  q = Div (h, d)  y = Exp (q)", [1e-12, 1], X * 0),
+        ("h = MatMul (x, w)  d = Max (h, v)  y = Div (v, d)", [1e-12, 1], X * 0),
         ("d = Sub (x, v)  y = MatMul (d, w)", [2020, 5000], X + np.float32([2020, 5000] * 4)),
     ],
-    ids=["variance", "epsilon", "mean of an input"],
+    ids=["variance", "epsilon", "least divisor", "mean of an input"],
 )
 def test_vectors_that_need_their_digits_stay(nodes, vector, x):
     text = f"g (float[3, 8] x) => (float[3, 8] y) {{ {nodes} }}"
@@ -223,3 +224,26 @@ def test_what_a_model_quantizes_is_not_rounded_first():
         bias=noise(8),
     )
     assert shrunk(model, "float16")[0] == model
+
+
+def test_the_mask_of_an_attention_node_stays_and_the_next_layer_does_not():
+    model = build(
+        """g (float[1, 1, 3, 8] x, float[3, 3] mask) => (float[1, 1, 3, 8] y) {
+        q = MatMul (x, w)  a = Attention (q, q, q, mask)  y = MatMul (a, w) }""",
+        opset=23,
+        ir_version=11,
+        w=noise(8, 8),
+    )
+    result, report = shrunk(model, "float16")
+    feeds = {"x": X[None, None], "mask": np.float32(1 - np.tri(3, k=-1)) * -1e9}
+    assert error(run(model, feeds), run(result, feeds)) < 0.01
+    assert [kept.nodes for kept in report.kept] == [("a",)]
+
+
+def test_a_function_of_the_standard_with_float32_constants_stays():
+    model = build(
+        """g (float[3, 8] x) => (float[3, 8] y) {
+        h = MatMul (x, w)  n = MeanVarianceNormalization <axes = [1]> (h)  y = MatMul (n, w) }""",
+        w=noise(8, 8),
+    )
+    assert error(run(model, {"x": X}), run(shrunk(model, "float16")[0], {"x": X})) < 0.01

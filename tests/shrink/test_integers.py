@@ -180,6 +180,8 @@ def test_branches_that_share_an_outer_weight_load_with_fast_kernels(to, tmp_path
     (change,) = reports.diff(model, result).tensors
     assert change.dequantized and change.relative_error < LIMITS[to]
     assert reports.quantization(result).unquantized == ()
+    onnxkit.editing.simplify(result)
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < LIMITS[to]
 
 
 @pytest.mark.parametrize("to", LIMITS)

@@ -116,21 +116,24 @@ class Hazards:
         return is_quantizer(step.node) or not (step.reads or step.is_op("ConstantOfShape", "EyeLike"))
 
     def _mask_inputs(self) -> set[Flow]:
-        """The model's inputs that go into a softmax, and into no layer."""
+        """The model's inputs that go into a softmax, and into no product."""
         steps = self._steps.steps
         inputs = {flow for step in steps if step.is_port for flow in step.writes}
-        scores = self._operands(step for step in steps if step.is_op("Softmax", "LogSoftmax"))
-        return (inputs & scores) - self._operands(filter(self.is_layer, steps))
+        scores = self._sources(read for step in steps for read in step.reads if _is_score(read))
+        factors = (
+            read for step in filter(self.is_layer, steps) for read in step.reads if not _is_score(read)
+        )
+        return (inputs & scores) - self._sources(factors)
 
-    def _operands(self, steps: Iterable[Step]) -> set[Flow]:
-        """What some steps read, back to the layers and the operators with bounded results."""
+    def _sources(self, reads: Iterable[Read]) -> set[Flow]:
+        """What is read, back to the layers and the operators with bounded results."""
         found: set[Flow] = set()
-        pending = list(steps)
+        pending = list(reads)
         while pending:
-            for flow in {read.flow for read in pending.pop().reads} - found:
+            if (flow := pending.pop().flow) not in found:
                 found.add(flow)
                 if flow.writer and not (self.is_layer(flow.writer) or flow.writer.is_op(*_BOUNDS)):
-                    pending.append(flow.writer)
+                    pending += flow.writer.reads
         return found
 
     # Constants
@@ -151,7 +154,7 @@ class Hazards:
             # A subnormal variance has few digits left, unless epsilon drowns it.
             least = float(flow.constant.array.min(initial=np.inf)) + node.get("epsilon", 1e-5)
             return _TOO_SMALL if least < self._half.smallest / 8 else ""
-        is_epsilon = op_type == "Add" and any(map(_divides, _reads_of_results(read.step)))
+        is_epsilon = op_type in ("Add", "Max") and any(map(_divides, _reads_of_results(read.step)))
         if flow.constant.size > 1 and not is_epsilon and (is_added or op_type.endswith("Normalization")):
             return ""
         if is_epsilon or _divides(read):
@@ -197,7 +200,8 @@ class Hazards:
         if step.is_op(*_BOUNDS) or step.node.op_type.endswith("Normalization") or self._normalizes(step):
             return ""
         if self.is_layer(step):
-            return passed if passed == TOO_LARGE else ""
+            is_large = any(self._width(read) == TOO_LARGE and not _is_score(read) for read in step.reads)
+            return TOO_LARGE if is_large else ""
         if passed == WHOLE and step.is_op("Sqrt") and not self.is_signal(step):
             return ""
         return passed or self._own_width(step)
@@ -295,6 +299,10 @@ def _is_square(step: Step) -> bool:
 
 def _reads_of_results(step: Step) -> list[Read]:
     return [read for flow in step.writes for read in flow.reads]
+
+
+def _is_score(read: Read) -> bool:
+    return read.step.is_op("Softmax", "LogSoftmax") or (read.step.is_op("Attention") and read.position == 3)
 
 
 def _divides(read: Read) -> bool:

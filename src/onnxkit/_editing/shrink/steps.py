@@ -26,6 +26,8 @@ _NO_TENSOR = -1
 
 # They name the type of their output in an attribute that is easily changed.
 _SETTING_TYPE = ("Cast", "ConstantOfShape")
+# The second is defined by a function with float32 constants, whatever its schema allows.
+_ONLY_FLOAT32 = ("BitCast", "MeanVarianceNormalization")
 _MOVING = ("Transpose", "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Concat")
 # Inputs that may be narrow by the schema, but that runtimes take only as float32.
 _WIDE_INPUTS = {("Resize", 1), ("Dropout", 1), ("OneHot", 0), ("OneHot", 1)}
@@ -199,7 +201,7 @@ class Steps:
         """Why a node with a schema cannot take the narrow type in place of float32."""
         assert node.schema
         holds_floats = any(each.t.data_type == TensorProto.FLOAT for each in node.proto.attribute)
-        if node.is_op("BitCast") or (holds_floats and not _can_set_type(node)):
+        if node.is_op(*_ONLY_FLOAT32) or (holds_floats and not _can_set_type(node)):
             return "an operator that depends on the width of its type"
         inputs = self._typed(node, node.inputs, map(node.schema.input_at, range(len(node.inputs))))
         outputs = self._typed(node, node.outputs, map(node.schema.output_at, range(len(node.outputs))))

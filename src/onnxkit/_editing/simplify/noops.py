@@ -53,6 +53,8 @@ def remove_identities(node: EditableNode, x: str) -> Replacement:
 def remove_idle_moves(node: EditableNode) -> Replacement:
     """A Reshape, Transpose, Slice, Pad or the like goes, if every element stays where it is."""
     match node.op_type:
+        case "Transpose" if _brings_in_codes(node):
+            is_idle = False
         case "Transpose":
             perm = node["perm"]
             is_idle = node.value().rank < 2 if perm is None else perm == tuple(range(len(perm)))
@@ -64,6 +66,12 @@ def remove_idle_moves(node: EditableNode) -> Replacement:
         case _:
             is_idle = len(node.outputs) == 1 and keeps_shape(node)
     return node.input() if is_idle else None
+
+
+def _brings_in_codes(node: EditableNode) -> bool:
+    """onnxruntime refuses a subgraph that dequantizes a layer's weight straight from an outer graph."""
+    is_outer = node.constant() is not None and not node.scope.defines(node.input())
+    return is_outer and any(reader.is_op("DequantizeLinear") for reader in node.readers())
 
 
 @rule(op.Dropout)
