@@ -90,6 +90,7 @@ def test_the_command(cli, tmp_path):
     feeds = {"x": noise(2, 64)}
     assert error(run(two_layers(), feeds), run(onnxkit.load(target), feeds)) < 0.01
     assert "16.4 kB" in cli("shrink", source, "-o", target, "--to", "int8", "--keep", "a").stdout
+    assert "--weights-only" in cli("shrink", source, "-o", target, "--to", "bfloat16").stdout
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from onnxkit._cli.verifying import Verifier, inputs_option, tolerance_option, ve
 from onnxkit._shrinking import TYPES, Kept, Shrunk, shrink
 from onnxkit._wording import counted, human_size, printable
 
+_FEW_KERNELS = "onnxruntime's CPU provider has hardly any bfloat16 kernels. For it, use --weights-only."
 # The relative errors that --verify lets pass. Beyond them a model is broken, not just rounded.
 _TOLERANCES = {"float16": 0.01, "bfloat16": 0.05, "int8": 0.1, "int4": 0.5}
 
@@ -73,6 +74,8 @@ def command(
         print_json(report)
     else:
         _print(report, "generated inputs" if options["inputs"] is None else "the inputs")
+        if options["to"] == "bfloat16" and not options["weights_only"] and report.weights:
+            sheet.section("Note", list(sheet.wrapped(_FEW_KERNELS)))
 
 
 def _print(report: Shrunk, inputs: str) -> None:
