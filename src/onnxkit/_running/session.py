@@ -127,7 +127,7 @@ def _onnxruntime() -> Any:
         return importlib.import_module("onnxruntime")
     except ModuleNotFoundError as error:
         raise MissingDependencyError(
-            "Running a model needs onnxruntime: pip install 'onnxkit[run]', which is the \"run\" extra."
+            'Running a model needs onnxruntime, which is the "run" extra. Run `pip install onnxruntime`.'
         ) from error
 
 
