@@ -150,7 +150,7 @@ def _replace(source: str, target: str) -> None:
 
 
 def _replace_in_two_steps(source: str, target: str) -> None:
-    """For file systems other than NTFS. A kill in between leaves both files whole, but under other names."""
+    """A kill between the two leaves both files whole, but under other names."""
     aside = f"{source}.replaced"
     try:
         os.rename(target, aside)
