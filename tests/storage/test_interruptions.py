@@ -4,6 +4,8 @@ import errno
 import itertools
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 from support.stored import (
@@ -113,11 +115,16 @@ def test_running_out_of_space_in_the_middle_of_a_write(tmp_path, layout, killed)
 
 def test_only_abandoned_drafts_are_removed(tmp_path):
     ended = f"model.onnx.saving-{os.getpid()}-{'-' * 16}"
-    kept = [f"model.onnx.saving-{os.getppid()}-{'0' * 16}", "model.onnx.saving-notes"]
-    for name in (ended, *kept):
-        (tmp_path / name).touch()
-    saved(tmp_path / "model.onnx", NEW)
+    with subprocess.Popen(
+        [sys.executable, "-Sc", "import os; os.read(0, 1)"], stdin=subprocess.PIPE
+    ) as running:
+        kept = [f"model.onnx.saving-{running.pid}-{'0' * 16}", "model.onnx.saving-notes"]
+        for name in (ended, *kept):
+            (tmp_path / name).touch()
+        saved(tmp_path / "model.onnx", NEW)
     assert listing(tmp_path) == ["model.onnx", *kept]
+    saved(tmp_path / "model.onnx", NEW)
+    assert listing(tmp_path) == ["model.onnx", "model.onnx.saving-notes"]
 
 
 def test_a_file_system_without_hard_links(tmp_path, monkeypatch):
