@@ -38,7 +38,9 @@ def script_of(page):
 def test_examples_run(page, tmp_path):
     (tmp_path / "page.py").write_text(PRELUDE + script_of(page), "utf-8")
     for script in (ROOT / "examples/build_model.py", "page.py"):
-        done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+        # On Windows a pipe has a narrower encoding than the console for which the examples are written.
+        command = [sys.executable, "-X", "utf8", script]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done.stderr[-3000:]
 
 
