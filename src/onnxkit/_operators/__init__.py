@@ -16,6 +16,7 @@ from onnxkit._operators.registry import (
     ONNX_DOMAIN,
     PREVIEW_DOMAIN,
     PREVIEW_TRAINING_DOMAIN,
+    RANDOM_OPERATORS,
     RUNTIME_DOMAIN,
     all_schemas,
     canonical_domain,

@@ -28,6 +28,16 @@ LATEST_OPSETS = {
 }
 """The newest version of each domain that the specification defines."""
 
+RANDOM_OPERATORS = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
+"""Those that draw anew in every run. A Dropout does so only in training."""
+
 _opset_ranges = {domain: (1, latest) for domain, latest in LATEST_OPSETS.items()}
 
 

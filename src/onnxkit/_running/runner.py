@@ -20,7 +20,7 @@ from onnxkit._graph import (
     scopes,
     value_names,
 )
-from onnxkit._operators import known_schema
+from onnxkit._operators import RANDOM_OPERATORS, known_schema
 from onnxkit._proto import PROTOBUF_LIMIT, AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto
 from onnxkit._reports.subject import Source, open_source
 from onnxkit._running.session import LARGEST_COPIED, Session, Values, for_runtime
@@ -30,14 +30,6 @@ from onnxkit._tensors import describe
 from onnxkit._wire import find_all
 from onnxkit.errors import RunError, TensorError
 
-_RANDOM = (
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Bernoulli",
-    "Multinomial",
-)
 _MOVING = ("Cast", "BitCast", "Identity", "Gather", "Shape", "If", "Loop", "Scan", "SplitToSequence")
 _LARGEST_SEED = 1 << 24  # The attribute is a float32.
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
@@ -133,7 +125,7 @@ class Runner:
 
 def _random_nodes(model: ModelProto) -> Iterator[Node]:
     for scope in scopes(model):
-        for node in scope.nodes(*_RANDOM, "Dropout"):
+        for node in scope.nodes(*RANDOM_OPERATORS, "Dropout"):
             if node.op_type != "Dropout" or node.input(2):
                 yield node
 

@@ -10,6 +10,7 @@ knows no operator: what each one does is a function in `rules`.
 from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
 from onnxkit._shapes.annotate import annotate, is_own_name, withhold_shapes
 from onnxkit._shapes.calls import spell_type
+from onnxkit._shapes.checks import broadcast
 from onnxkit._shapes.contents import fixed
 from onnxkit._shapes.declarations import reconcile
 from onnxkit._shapes.dims import (

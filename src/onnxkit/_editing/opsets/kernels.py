@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from onnxkit._editing.opsets.draft import Job
 from onnxkit._graph import Scope
+from onnxkit._operators import RANDOM_OPERATORS
 from onnxkit._proto import TensorProto
 from onnxkit._wording import counted
 
@@ -17,12 +18,12 @@ class Gap(NamedTuple):
 
 _RUNTIME = "onnxruntime 1.32"
 _OPSETS = range(7, 29)
-_RANDOM = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 
 GAPS = {
     op_type: gap
     for op_types, gap in (
-        (f"{_RANDOM} GlobalLpPool MaxRoiPool RoiAlign", Gap(range(22, 29))),
+        (" ".join(RANDOM_OPERATORS), Gap(range(22, 29))),
+        ("GlobalLpPool MaxRoiPool RoiAlign", Gap(range(22, 29))),
         ("DequantizeLinear QuantizeLinear", Gap(range(28, 29))),
         ("Optional OptionalGetElement OptionalHasElement", Gap(range(28, 29))),
         ("GridSample", Gap(range(16, 20), is_for_doubles=True)),

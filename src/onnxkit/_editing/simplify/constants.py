@@ -8,6 +8,7 @@ from zlib import crc32
 
 from onnxkit._editing.simplify.common import Table, freed_bytes, is_affordable, is_at_hand, onward_reads
 from onnxkit._graph import Stored
+from onnxkit._operators import RANDOM_OPERATORS
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import (
     SMALL,
@@ -28,10 +29,9 @@ from onnxkit._tensors import DTYPES, byte_chunks, count_of, np
 # A difference in the last bit becomes one of a whole step.
 _STEPS = frozenset({"Floor", "Ceil", "Round", "Sign", "Cast", "Mod", "Range", "Resize", "ArgMax", "ArgMin"})
 _STEPS |= {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"}
-_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli"}
 # Runtimes find a quantized layer by the nodes around it, and some want each layer to have its own.
 _QUANTIZING = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
-_NEVER_MERGED = frozenset({*_RANDOM, *_QUANTIZING, "Multinomial", "Dropout", "Constant", "Identity"})
+_NEVER_MERGED = frozenset({*RANDOM_OPERATORS, *_QUANTIZING, "Dropout", "Constant", "Identity"})
 _UNORDERED = frozenset({"Add", "Mul", "And", "Or", "Xor", "Equal"})
 _LARGEST_LAZY = 16 * SMALL
 
@@ -61,12 +61,10 @@ def fold_constants(node: EditableNode) -> Replacement:
             return stored_as(node, Tensor(np.array(numbers, DTYPES[result.dtype].dtype).reshape(shape)))
     if not _has_constant_inputs(node):
         return None
-    shapes = [fixed_shape(value := node.result(position)) for position in range(len(node.outputs))]
-    size = sum(DTYPES[value.dtype].byte_size(count_of(shape or (), "")) for shape in shapes if value.dtype)
+    counts = [count_of(fixed_shape(node.result(position)) or (), "") for position in range(len(node.outputs))]
+    size = sum(map(DTYPES[result.dtype].byte_size, counts)) if result.dtype else 0
     inputs = list(map(node.constant, range(len(node.inputs))))
-    if result.dtype == TensorProto.STRING and count_of(shapes[0] or (), "") > sum(
-        t.size for t in inputs if t
-    ):
+    if result.dtype == TensorProto.STRING and counts[0] > sum(tensor.size for tensor in inputs if tensor):
         return None
     if not is_affordable(node, size, _share_of_inputs(node)):
         return None

@@ -10,7 +10,7 @@ from onnxkit._editing.imports import drop_unused_imports
 from onnxkit._editing.prune import drop_unused_functions
 from onnxkit._editing.refusals import distinct, not_among, require_meaning
 from onnxkit._editing.simplify import chains, constants, fusions, linear, noops, sizes
-from onnxkit._graph import all_bodies, count_operators
+from onnxkit._graph import all_bodies, canonical_domain, count_operators
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._rewriting import Block, EditableNode, Rule, apply, op, rule
 from onnxkit._shapes import Inference
@@ -114,5 +114,5 @@ def _remove_all_unused(block: Block) -> int:
 def _operators(model: ModelProto) -> dict[str, int]:
     named: Counter[str] = Counter()
     for (op_type, domain), count in count_operators(all_bodies(model)).items():
-        named[f"{domain}.{op_type}" if domain not in ("", "ai.onnx") else op_type] += count
+        named[f"{domain}.{op_type}" if canonical_domain(domain) else op_type] += count
     return dict(named.most_common())

@@ -18,7 +18,7 @@ from onnxkit._editing.simplify.common import (
 )
 from onnxkit._proto import TensorProto
 from onnxkit._rewriting import Block, EditableNode, Operand, Replacement, Tensor, Workspace, op, rule
-from onnxkit._shapes import UNKNOWN, Dim, Value, broadcast_dim
+from onnxkit._shapes import UNKNOWN, Dim, Value, broadcast
 from onnxkit._tensors import np
 
 _SHAPE_TAKES_RANGE = 15
@@ -252,19 +252,12 @@ def leave_to_broadcasting(node: EditableNode) -> None:
         source = node.source(position)
         if not (source and source.is_op("Expand", "ConstantOfShape") and node.opset >= FULL_BROADCASTING):
             continue
+        wanted = node.result().shape  # It is known only if the inputs broadcast.
         shapes = [node.value(other).shape for other in range(len(node.inputs))]
         shapes[position] = source.value().shape if source.is_op("Expand") else ()
-        if same_shape(node, _broadcast(shapes), node.result().dims):
+        if same_shape(node, broadcast(*shapes), wanted):
             node.set_input(position, source.input() if source.is_op("Expand") else _filling(source))
             return
-
-
-def _broadcast(shapes: Sequence[Sequence[Dim]]) -> list[Dim]:
-    result: list[Dim] = [1] * max(map(len, shapes))
-    for shape in shapes:
-        for axis, dim in enumerate(shape, len(result) - len(shape)):
-            result[axis] = broadcast_dim(result[axis], dim)
-    return result
 
 
 def _filling(node: EditableNode) -> Operand:
