@@ -247,3 +247,27 @@ def test_a_function_of_the_standard_with_float32_constants_stays():
         w=noise(8, 8),
     )
     assert error(run(model, {"x": X}), run(shrunk(model, "float16")[0], {"x": X})) < 0.01
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Bernoulli (h)",
+        "RandomNormalLike (h)",
+        "GlobalLpPool (h)",
+        "RoiAlign (h, box, first)",
+        "MaxRoiPool <pooled_shape = [1, 1]> (h, numbered)",
+    ],
+)
+def test_bfloat16_does_not_go_to_an_opset_where_onnxruntime_lacks_an_operator(node):
+    model = build(
+        f"""g (float[1, 8, 4, 4] x) => (float[?, ?, ?, ?] y)
+        <float[1, 4] box = {{0, 0, 2, 2}}, float[1, 5] numbered = {{0, 0, 0, 2, 2}}, int64[1] first = {{0}}>
+        {{ c = Conv (x, w)  h = Relu (c)  y = {node} }}""",
+        w=noise(8, 8, 3, 3),
+    )
+    result, _ = shrunk(model, "bfloat16")
+    assert result.opset_import[0].version == 17
+    assert {t.name: t.data_type for t in result.graph.initializer if len(t.dims) == 4}.popitem()[1] == 16
+    feeds = {"x": noise(1, 8, 4, 4)}
+    assert run(result, feeds)[0].shape == run(model, feeds)[0].shape

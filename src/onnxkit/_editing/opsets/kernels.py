@@ -33,9 +33,13 @@ GAPS = {
 }
 
 
+def gaps_at(opset: int) -> dict[str, Gap]:
+    return {op_type: gap for op_type, gap in GAPS.items() if opset in gap.opsets}
+
+
 def warn_of_missing_kernels(job: Job) -> None:
     """Other runtimes may well have them, so the conversion stands."""
-    gaps = {op_type: gap for op_type, gap in GAPS.items() if job.target in gap.opsets}
+    gaps = gaps_at(job.target)
     found = Counter(op_type for scope in job.scopes if gaps for op_type in _newly_missing(job, scope, gaps))
     if not found:
         return

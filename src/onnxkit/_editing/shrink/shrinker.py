@@ -33,7 +33,6 @@ TYPES = (*HALVES, *INTEGERS)
 
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
 _OLDEST_OPSET = {"float16": 7, "bfloat16": 13}
-_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial")
 _BFLOAT16_FILTERS = 22  # The opset in which convolutions and recurrent layers learnt bfloat16.
 
 
@@ -161,8 +160,7 @@ class Shrinker:
         readers = (node for weight in weights for node in weight.scope.readers(weight.name))
         if to == "bfloat16" and not self.request.weights_only:
             has_filters = any(node.is_op("Conv", "ConvTranspose", "LSTM", "GRU", "RNN") for node in readers)
-            # onnxruntime has no random operators in that opset.
-            if has_filters and not any(any(scope.nodes(*_RANDOM)) for scope in scopes(self.model)):
+            if has_filters and _runs_at(self.model, _BFLOAT16_FILTERS):
                 return _BFLOAT16_FILTERS
         return _OLDEST_OPSET[to]
 
@@ -202,6 +200,13 @@ def _freeze(model: ModelProto) -> None:
     if not model.opset_import:
         set_import(model, "", 1)
     model.ir_version = max(model.ir_version, CONSTANTS_ARE_INPUTS_BELOW)
+
+
+def _runs_at(model: ModelProto, opset: int) -> bool:
+    """Whether onnxruntime has a kernel there for each of the model's operators."""
+    from onnxkit._editing.opsets.kernels import gaps_at
+
+    return not any(any(scope.nodes(*gaps_at(opset))) for scope in scopes(model))
 
 
 def _raise_opset(model: ModelProto, needed: int) -> bool:
