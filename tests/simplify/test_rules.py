@@ -378,6 +378,40 @@ def test_a_known_branch_is_lifted_with_its_weights_and_names():
     assert names(simplified(text).graph.node) == ["same", "same_2", "kept", "last", "out"]
 
 
+SAME_SHAPE = "s = Shape <end = 1> (x) r = Abs(s) t = Concat <axis = 0> (r, v4) u = Reshape(x, t)"
+EITHER = """y = If(c) <then_branch = a () => (float[?, ?] p) {{ q = Identity(x) p = Relu(q) }},
+    else_branch = b () => (float[?, ?] e) {{ {} e = MatMul(u, misfit) }}>"""
+NEVER_RUN = {
+    "from outside": f"{{ {SAME_SHAPE} {EITHER.format('')} }}",
+    "from inside": f"{{ {EITHER.format(SAME_SHAPE)} }}",
+    "through a function": f"""{{ u = local.same(x, v4) {EITHER.format("")} }}
+        function same (x, v4) => (u) {{ {SAME_SHAPE} }}""",
+    "in a loop": f"""{{ {SAME_SHAPE} stop = Not(c)
+        y = Loop(, stop, x) <body = b (int64 i, bool go, float[?, ?] p) => (bool on, float[?, ?] e)
+        {{ on = Not(go) e = MatMul(u, misfit) }}> }}""",
+}
+
+
+@pytest.mark.parametrize("case", NEVER_RUN)
+def test_a_subgraph_that_cannot_run_is_not_laid_bare(case):
+    heading = "g (float[n, 4] x, bool c) => (float[?, ?] y) <int64[1] v4 = {4}, float[1, 1] misfit = {1}>"
+    model = parse(heading + NEVER_RUN[case])
+    feeds = {"x": noise(3, 4), "c": np.array(True)}
+    expected = run(model, feeds)
+    report = editing.simplify(model)
+    assert_same(run(model, feeds), expected)
+    assert "Identity" not in report.operators_after
+    assert editing.simplify(model).rules == {}
+
+
+def test_a_faulty_branch_that_is_known_not_to_run_holds_nothing_back():
+    heading = (
+        "g (float[n, 4] x) => (float[?, ?] y) <int64[1] v4 = {4}, float[1, 1] misfit = {1}, bool c = {1}>"
+    )
+    model = parse(heading + NEVER_RUN["from outside"])
+    assert editing.simplify(model).operators_after == {"Relu": 1}
+
+
 def test_branches_do_not_compute_what_nothing_reads():
     model = simplified("""(float[n, 4] x, bool c) => (float[?, ?] y) { m = Tanh(x) unread, y = If(c) <
         then_branch = t () => (float[?, ?] a, float[?, ?] b) { a = Neg(m) b = Sin(x) },

@@ -160,7 +160,8 @@ class Block:
         return FreshNames(node_names(self.model))
 
     @cached_property
-    def annotated(self) -> set[str]:
+    def pinned(self) -> set[str]:
+        """The values that must stay, with their nodes. At first those that the model annotates."""
         return annotated_names(self.model)
 
     def note_names(self, names: Iterable[str]) -> None:

@@ -84,10 +84,8 @@ class EditableNode(Node):
     @property
     def is_pinned(self) -> bool:
         """Whether the model says things of the node, or of its values, that a rewrite would lose."""
-        annotated = self.scope.block.annotated
-        return bool(
-            (annotated and not annotated.isdisjoint(self.outputs)) or self.proto.device_configurations
-        )
+        pinned = self.scope.block.pinned
+        return bool((pinned and not pinned.isdisjoint(self.outputs)) or self.proto.device_configurations)
 
     @property
     def is_removable(self) -> bool:

@@ -138,7 +138,7 @@ class Workspace(Scope):
 
     def is_kept(self, name: str) -> bool:
         """Whether a value must exist even if no node reads it."""
-        return name in self._exits or name in self.block.annotated
+        return name in self._exits or name in self.block.pinned
 
     def is_needed(self, name: str) -> bool:
         return bool(name) and (bool(self._readers.get(name)) or self.is_kept(name))
@@ -412,7 +412,7 @@ class Workspace(Scope):
 
     def can_pass_name_to(self, source: str) -> bool:
         """Whether a value could be renamed to stand for an output."""
-        return source in self._producers and source not in self._fixed and source not in self.block.annotated
+        return source in self._producers and source not in self._fixed and source not in self.block.pinned
 
     def name_outputs(self) -> None:
         """Give each output's name to its new value, or to an Identity of it if that must keep its own."""

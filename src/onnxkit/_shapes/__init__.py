@@ -8,7 +8,7 @@ knows no operator: what each one does is a function in `rules`.
 """
 
 from onnxkit._shapes.analysis import Inference, analyze, suggest_assumptions
-from onnxkit._shapes.annotate import annotate, is_own_name, withhold_shapes
+from onnxkit._shapes.annotate import annotate, is_own_name
 from onnxkit._shapes.calls import spell_type
 from onnxkit._shapes.checks import broadcast
 from onnxkit._shapes.contents import fixed
@@ -39,6 +39,7 @@ from onnxkit._shapes.expr import (
 )
 from onnxkit._shapes.facts import Facts
 from onnxkit._shapes.faults import FaultKind, PlacedFault
+from onnxkit._shapes.hidden_faults import values_before_faults, withhold_shapes
 from onnxkit._shapes.inputs import (
     input_symbols,
     input_values,

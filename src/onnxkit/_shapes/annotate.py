@@ -8,11 +8,12 @@ from onnxkit._graph import initializer_names, input_names, output_names
 from onnxkit._proto import GraphProto, TypeProto, ValueInfoProto
 from onnxkit._shapes._loops import make_entries
 from onnxkit._shapes.expr import UNKNOWN, Dim
+from onnxkit._shapes.hidden_faults import withhold_shapes
 from onnxkit._shapes.inputs import is_long
 from onnxkit._shapes.node import is_made_up
 from onnxkit._shapes.protos import is_writable, type_maker, write_type
 from onnxkit._shapes.results import Analysis, TypedScope
-from onnxkit._shapes.values import Value, map_dims, type_only, without_data
+from onnxkit._shapes.values import Value, map_dims, without_data
 from onnxkit._wire import Maker, RepeatedMessages, rows
 
 _make_entry = Maker(ValueInfoProto, "name", "type")
@@ -74,38 +75,3 @@ def _update(
         write_type(spelt(value), proto, keep_name)
         if proto.SerializeToString() == before:
             unchanged.add((key, value))
-
-
-def withhold_shapes(main: TypedScope) -> None:
-    """Leave only the types of the values that lead to a fault in a model that may well run.
-
-    onnxruntime refuses to load a model in which it can see the fault, even in a branch that never runs.
-    """
-    risky: dict[TypedScope, set[int]] = {}
-    for scope in main.walk(calls=False):
-        if nodes := _risky_nodes(scope, main, risky):
-            _withhold_upstream(scope, nodes)
-
-
-def _risky_nodes(scope: TypedScope, main: TypedScope, known: dict[TypedScope, set[int]]) -> set[int]:
-    if scope not in known:
-        kinds = ("tolerated",) if scope is main else ("tolerated", "shape")
-        inner = partial(_risky_nodes, main=main, known=known)
-        known[scope] = {
-            *(fault.place.index or 0 for fault in scope.faults if fault.kind in kinds),
-            *(index for index, body in scope.calls.items() if inner(body)),
-            *(index for index, held in scope.children.items() if any(map(inner, held.values()))),
-        }
-    return known[scope]
-
-
-def _withhold_upstream(scope: TypedScope, risky: set[int]) -> None:
-    sources, names = scope.flow.upstream(name for index in risky for name in scope.flow.reads[index])
-    scope.values.update({name: type_only(scope[name]) for name in names if name in scope.values})
-    results = zip(output_names(scope.body), scope.results, strict=False)
-    scope.results = [type_only(value) if name in names else value for name, value in results]
-    for index in sources & scope.children.keys():
-        for inner in scope.children[index].values():
-            for below in inner.walk(calls=False):
-                below.values.clear()
-                below.results = []

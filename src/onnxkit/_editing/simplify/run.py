@@ -13,7 +13,7 @@ from onnxkit._editing.simplify import chains, constants, fusions, linear, noops,
 from onnxkit._graph import all_bodies, canonical_domain, count_operators
 from onnxkit._proto import ModelProto, require_message
 from onnxkit._rewriting import Block, EditableNode, Rule, apply, op, rule
-from onnxkit._shapes import Inference
+from onnxkit._shapes import Inference, analyze, values_before_faults
 
 
 @rule(op())
@@ -91,6 +91,7 @@ def simplify(
         block.adds_inputs = True
         if prunes:
             counts[remove_unused.name] += _remove_all_unused(block)
+        _pin_values_before_faults(block, assume)
         counts += apply(block, [each for name, each in RULES.items() if name not in skipped])
         for scope in list(block.scopes()):
             block.types.correct(scope)
@@ -109,6 +110,12 @@ def _remove_all_unused(block: Block) -> int:
         names = [*scope.initializers, *(node.output() for node in scope.nodes())]
         block.journal.orphans += [(scope, name) for name in names if not scope.is_needed(name)]
     return block.remove_orphans()
+
+
+def _pin_values_before_faults(block: Block, assume: list[str]) -> None:
+    if any(scope.parent for scope in block.scopes()):
+        block.settle()
+        block.pinned |= values_before_faults(analyze(block.model, assume=assume, use_declared=False).graph)
 
 
 def _operators(model: ModelProto) -> dict[str, int]:
