@@ -28,8 +28,8 @@ C
 install_onnxkit "$packages" .pyd
 
 export WINEPREFIX=$work/prefix WINEDEBUG=-all LC_ALL=C.UTF-8
-# No Mono, Gecko or debugger, and Microsoft's C runtime in place of Wine's.
-export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b"
+# No Mono, Gecko or debugger. Microsoft's runtimes of C and C++: with Wine's, onnxruntime's exceptions crash.
+export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1=n,b"
 export HF_HOME=Z:${HF_HOME:-$HOME/.cache/huggingface} # The real models need no second download.
 [[ -d $WINEPREFIX ]] || wine winecfg -v win10
 # Python cannot start under Wine if its output is a file.

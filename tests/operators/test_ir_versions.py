@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support.systems import needs_refusals_of_onnxruntime
 
 import onnxkit
 from onnxkit import ModelProto, TensorProto, helper, numpy_helper
@@ -95,7 +94,6 @@ def test_a_model_from_a_later_onnx_is_lowered_only_if_all_of_it_is_known():
     ]
 
 
-@needs_refusals_of_onnxruntime
 def test_lowering_cures_an_unsupported_ir_version():
     model = relu_model()
     model.graph.initializer.append(numpy_helper.from_array(np.ones(2, np.float32), "w"))

@@ -10,9 +10,6 @@ WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.cdll.ntdll, "wine_get_version")
 
 windows_only = pytest.mark.skipif(not WINDOWS, reason="is about Windows")
-needs_refusals_of_onnxruntime = pytest.mark.skipif(
-    WINE, reason="under Wine, onnxruntime crashes on some refusals"
-)
 
 
 def not_on_windows(lacking):

@@ -4,7 +4,6 @@ import numpy as np
 import onnxruntime
 import pytest
 from support.faults import parse
-from support.systems import needs_refusals_of_onnxruntime
 
 import onnxkit
 from onnxkit import TensorProto, checker, helper, numpy_helper
@@ -198,7 +197,6 @@ def codes_of(source):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[1].split()[0])
-@needs_refusals_of_onnxruntime
 def test_a_breach_is_an_error_just_when_onnxruntime_refuses_it(case):
     opset, call, fitting, *breaches = case
     sound = model_of(f"y = {call % fitting}", opset)
