@@ -5,7 +5,7 @@ import pytest
 from support.shrunk import build, error, matrices, noise, operators, run, session, shrunk
 
 import onnxkit
-from onnxkit import reports
+from onnxkit import reports, running
 
 LIMITS = {"int8": 0.015, "int4": 0.15}
 IDS = np.array([[0, 39, -1], [5, 5, 7]])
@@ -209,3 +209,22 @@ def test_a_stack_of_matrices_loads_with_quantized_activations(tmp_path):
     model, feeds = layer("batched")
     result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
     assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.02
+
+
+@pytest.mark.parametrize("options", [{}, {"activations": True}])
+@pytest.mark.parametrize(("opset", "expected"), [(27, 27), (28, 27), (29, 29)])
+def test_the_newest_opsets_give_a_model_that_runs(opset, expected, options):
+    text = "g (float[3, 64] x) => (float[3, 64] y) { y = MatMul (x, w) }"
+    model, feeds = build(text, opset=opset, ir_version=13, w=noise(64, 64)), {"x": noise(3, 64)}
+    result, _ = shrunk(model, "int8", inputs=feeds, **options)
+    assert result.opset_import[0].version == expected
+    assert running.verify(model, result, inputs=feeds, tolerance=0.05).agree
+
+
+def test_a_model_that_needs_opset_28_is_refused_with_a_way_out():
+    text = """g (float[3, 64] x, int8[2] n) => (float[3, 64] y, int8[2] z)
+    { y = MatMul (x, w)  z = BitShift <direction = "LEFT"> (n, n) }"""
+    model = build(text, opset=28, ir_version=13, w=noise(64, 64))
+    with pytest.raises(onnxkit.errors.EditError, match=r"no DequantizeLinear at opset 28.*own operators"):
+        shrunk(model, "int8")
+    assert shrunk(model, "int8", runtime_operators=True)[0].opset_import[0].version == 28

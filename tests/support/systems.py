@@ -1,13 +1,11 @@
 """What not every operating system can do. A test is skipped where it has no meaning."""
 
-import ctypes
 import os
 import sys
 
 import pytest
 
 WINDOWS = sys.platform == "win32"
-WINE = WINDOWS and hasattr(ctypes.cdll.ntdll, "wine_get_version")
 
 windows_only = pytest.mark.skipif(not WINDOWS, reason="is about Windows")
 

@@ -11,8 +11,17 @@ from typing import Any, TypeAlias
 
 from onnxkit._builders import NEWEST_OPSET, make_node, make_sequence_type_proto, make_tensor_type_proto
 from onnxkit._editing.opsets import convert_opset
-from onnxkit._graph import FreshNames, Scope, opset_versions, output_names, value_names
+from onnxkit._graph import (
+    FreshNames,
+    Scope,
+    all_bodies,
+    count_operators,
+    opset_versions,
+    output_names,
+    value_names,
+)
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, min_ir_version
+from onnxkit._operators.kernel_gaps import nearest_with_kernels
 from onnxkit._proto import GraphProto, ModelProto, TensorProto, TypeProto
 from onnxkit._tensors import DTYPES, array_from_bytes, element_type_of, from_array, np, tensor_bytes, to_array
 from onnxkit.errors import ConvertError, MissingDependencyError, RunError
@@ -97,8 +106,9 @@ def for_runtime(original: ModelProto, name: str = "the model") -> ModelProto:
     """A copy that shares the weights, in versions that onnxruntime knows."""
     model = copy.copy(original)
     if needs_older_opset(model):
+        op_types = [op_type for op_type, _ in count_operators(all_bodies(model))]
         try:
-            convert_opset(model, _newest_opset())
+            convert_opset(model, nearest_with_kernels(op_types, _newest_opset()))
         except ConvertError as error:
             raise RunError(
                 f"onnxruntime knows opset {_newest_opset()}, and {name} is newer: {error}"

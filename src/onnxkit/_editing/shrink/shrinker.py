@@ -18,16 +18,17 @@ from onnxkit._editing.shrink.choice import (
     is_weight,
 )
 from onnxkit._editing.shrink.hazards import Ranges
-from onnxkit._editing.shrink.integers import Style, opset_for, quantize_weights, schemes_for
+from onnxkit._editing.shrink.integers import BY_CHANNEL, Style, opset_for, quantize_weights, schemes_for
 from onnxkit._editing.shrink.numbers import FLOATS, HALVES, INTEGERS
 from onnxkit._editing.shrink.weights import Weight, find_weights, require_finite
 from onnxkit._graph import Scope, opset_versions, scopes, values_of
 from onnxkit._operators import CONSTANTS_ARE_INPUTS_BELOW, min_ir_version
+from onnxkit._operators.kernel_gaps import RUNTIME, gaps_at, nearest_with_kernels
 from onnxkit._proto import ModelProto, TensorProto
 from onnxkit._rewriting import Block, drop_named
 from onnxkit._storage import external_tensors
 from onnxkit._tensors import DTYPES, byte_size, describe
-from onnxkit.errors import EditError
+from onnxkit.errors import ConvertError, EditError
 
 TYPES = (*HALVES, *INTEGERS)
 
@@ -96,7 +97,9 @@ class Shrinker:
         if request.freeze or model.ir_version < CONSTANTS_ARE_INPUTS_BELOW:
             _freeze(model)
         weights = self._find_weights()
-        if _raise_opset(model, self._opset_for(weights)):
+        needed = self._opset_for(weights)
+        adds_quantizers = request.to in INTEGERS and needed >= BY_CHANNEL
+        if _raise_opset(model, needed) or (adds_quantizers and _lower_opset_for_quantizers(model)):
             weights = self._find_weights()
         require_finite(weights, self._extents)
         self.ladders = self._ladders(weights)
@@ -160,7 +163,8 @@ class Shrinker:
         readers = (node for weight in weights for node in weight.scope.readers(weight.name))
         if to == "bfloat16" and not self.request.weights_only:
             has_filters = any(node.is_op("Conv", "ConvTranspose", "LSTM", "GRU", "RNN") for node in readers)
-            if has_filters and _runs_at(self.model, _BFLOAT16_FILTERS):
+            lacking = gaps_at(_BFLOAT16_FILTERS)
+            if has_filters and not any(any(scope.nodes(*lacking)) for scope in scopes(self.model)):
                 return _BFLOAT16_FILTERS
         return _OLDEST_OPSET[to]
 
@@ -202,13 +206,6 @@ def _freeze(model: ModelProto) -> None:
     model.ir_version = max(model.ir_version, CONSTANTS_ARE_INPUTS_BELOW)
 
 
-def _runs_at(model: ModelProto, opset: int) -> bool:
-    """Whether onnxruntime has a kernel there for each of the model's operators."""
-    from onnxkit._editing.opsets.kernels import gaps_at
-
-    return not any(any(scope.nodes(*gaps_at(opset))) for scope in scopes(model))
-
-
 def _raise_opset(model: ModelProto, needed: int) -> bool:
     own = opset_versions(model).get("", 0)
     if min([own, *(opset_versions(function).get("", own) for function in model.functions)]) >= needed:
@@ -216,6 +213,23 @@ def _raise_opset(model: ModelProto, needed: int) -> bool:
     from onnxkit._editing.opsets import convert_opset
 
     convert_opset(model, max(needed, own))
+    return True
+
+
+def _lower_opset_for_quantizers(model: ModelProto) -> bool:
+    own = opset_versions(model).get("", 0)
+    target = nearest_with_kernels(["QuantizeLinear", "DequantizeLinear"], own)
+    if target >= own:
+        return False
+    from onnxkit._editing.opsets import convert_opset
+
+    try:
+        convert_opset(model, target)
+    except ConvertError as error:
+        raise EditError(
+            f"{RUNTIME} has no DequantizeLinear at opset {own}. Ask for its own operators or, for another "
+            f"runtime, convert the model to a newer opset first. {error}"
+        ) from None
     return True
 
 
