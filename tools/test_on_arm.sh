@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run the tests with Python and wheels for Linux on Arm under QEMU: tools/test_on_arm.sh [PYTEST ARGUMENTS]
-# Needs micromamba, uv, and Debian's qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
+# Needs micromamba, uv, and Debian's nodejs, qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
 # Takes 1 GB in $WORK.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -33,4 +33,5 @@ cat >"$python" <<SCRIPT
 exec qemu-aarch64 -cpu cortex-a72 -L "$work/root" -0 "\$0" "$work/python/bin/python$python_version" "\$@"
 SCRIPT
 chmod +x "$python"
-"$python" -m pytest --timeout 3000 "$@"
+# Playwright's own Node.js is one for Arm. It only drives the browser, which is the host's too.
+PLAYWRIGHT_NODEJS_PATH=$(command -v node) "$python" -m pytest --timeout 3000 "$@"
