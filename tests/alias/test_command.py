@@ -2,6 +2,7 @@
 
 import json
 import os
+import site
 import subprocess
 import sys
 import sysconfig
@@ -29,8 +30,8 @@ if __name__ == "__main__":
 class Environment:
     """A virtual environment that borrows onnxkit and its dependencies, and has an `onnx` of its own."""
 
-    def __init__(self, folder):
-        venv.create(folder, symlinks=os.name != "nt")
+    def __init__(self, folder, **options):
+        venv.create(folder, symlinks=os.name != "nt", **options)
         paths = sysconfig.get_paths("venv", {"base": str(folder), "platbase": str(folder)})
         self.folder, self.packages = folder, Path(paths["purelib"])
         self.python = str(Path(paths["scripts"], "python"))
@@ -105,6 +106,31 @@ def test_a_read_only_environment_is_refused(environment):
     environment.packages.chmod(0o755)
     assert done.returncode == 1 and str(environment.packages) in done.stderr
     assert "Traceback" not in done.stderr and environment.files() == before
+
+
+def test_an_install_for_one_user_turns_it_on_for_that_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    monkeypatch.delenv("PYTHONNOUSERSITE", raising=False)
+    environment = Environment(tmp_path / "shared", system_site_packages=True)
+    personal = Path(environment.prints("-c", "import site; print(site.getusersitepackages())"))
+    (personal / "onnxkit-0.dist-info").mkdir(parents=True)
+    before = environment.files()
+    assert environment.alias("on").returncode == 0
+    assert environment.files() == before
+    assert environment.prints("-c", WHICH) == "onnxkit"
+    assert environment.prints("-s", "-c", WHICH) == "onnx"
+    environment.alias("off")
+    assert [path.name for path in personal.iterdir()] == ["onnxkit-0.dist-info"]
+
+
+def test_the_python_of_a_package_manager_is_refused(cli, tmp_path, monkeypatch):
+    (tmp_path / "EXTERNALLY-MANAGED").touch()
+    monkeypatch.setattr(sys, "prefix", sys.base_prefix)
+    monkeypatch.setattr(site, "ENABLE_USER_SITE", False)
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
+    result = cli("alias", "on")
+    assert result.exit_code == 1 and "package manager" in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["EXTERNALLY-MANAGED"]
 
 
 def test_run_reaches_workers_and_writes_nothing(environment):
