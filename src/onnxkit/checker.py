@@ -4,7 +4,7 @@ import os
 from types import SimpleNamespace
 
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto
-from onnxkit._storage import StrPath, load_model_from_string
+from onnxkit._storage import StrPath, load_model_from_string, unmaps_files
 from onnxkit._validation import as_onnx as _as_onnx
 from onnxkit._validation.as_onnx import (
     DEFAULT_CONTEXT,
@@ -45,6 +45,7 @@ C = SimpleNamespace(
 """The classes that `onnx` keeps in its compiled module."""
 
 
+@unmaps_files
 def check_model(
     model: ModelProto | bytes | StrPath,
     full_check: bool = False,

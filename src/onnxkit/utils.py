@@ -8,7 +8,7 @@ from onnxkit import checker
 from onnxkit._editing.as_onnx import cut_exactly
 from onnxkit._proto import PROTOBUF_LIMIT, ModelProto, require_message
 from onnxkit._shapes.coverage import infer
-from onnxkit._storage import StrPath, open_model, write_model
+from onnxkit._storage import StrPath, open_model, unmaps_files, write_model
 from onnxkit.errors import EditError
 
 __all__ = ["Extractor", "extract_model"]
@@ -31,6 +31,7 @@ class Extractor:
         return part
 
 
+@unmaps_files
 def extract_model(
     input_path: StrPath,
     output_path: StrPath,

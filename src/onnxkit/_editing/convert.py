@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onnxkit._proto import ModelProto
-from onnxkit._storage import StrPath, open_model, write_model
+from onnxkit._storage import StrPath, open_model, unmaps_files, write_model
 from onnxkit.errors import ConvertError
 
 
+@unmaps_files
 def convert(
     source: StrPath,
     target: StrPath,

@@ -19,7 +19,7 @@ from onnxkit._proto import AttributeProto, ModelProto, ValueInfoProto
 from onnxkit._reports.quantization import Traced
 from onnxkit._reports.subject import Opened, Source, Weight, open_source, plain_shape, type_name, weigh
 from onnxkit._shapes import Value, read_type
-from onnxkit._storage import external_fault, external_tensors
+from onnxkit._storage import external_fault, external_tensors, unmaps_files
 from onnxkit._tensors import data_fault, describe
 from onnxkit._wire import find_all, rows
 from onnxkit._wording import printable
@@ -72,6 +72,7 @@ class Summary:
     """Damaged initializers and missing data files."""
 
 
+@unmaps_files
 def summarize(model: Source) -> Summary:
     """Describe a model or a model's file, which may be broken or lack its data files."""
     return summary_of(open_source(model))

@@ -26,6 +26,7 @@ from onnxkit._shapes import (
     symbol,
     symbols_of,
 )
+from onnxkit._storage import unmaps_files
 from onnxkit._tensors import DTYPES, Array, np
 from onnxkit._wording import counted, printable, quoted, suggestion
 from onnxkit.errors import RunError
@@ -59,6 +60,7 @@ class Trial(NamedTuple):
     """The model gave NaN on these generated values, and the next trial has others on which it does not."""
 
 
+@unmaps_files
 def make_inputs(
     model: Source,
     inputs: Inputs | None = None,

@@ -11,6 +11,7 @@ from onnxkit._running.measuring import contents_of, type_text
 from onnxkit._running.profile import Profile, profile_of
 from onnxkit._running.runner import Runner
 from onnxkit._running.tracing import Tracer
+from onnxkit._storage import unmaps_files
 from onnxkit._tensors import element_type_of, np
 from onnxkit._wording import quoted, suggestion
 from onnxkit.errors import RunError
@@ -48,6 +49,7 @@ class Run:
     profile: Profile | None
 
 
+@unmaps_files
 def run(
     model: Source,
     inputs: Inputs | None = None,
@@ -75,6 +77,7 @@ def run(
     return Run(trial.outputs, trial.label, _summaries(trial.feeds), outputs, nan, overflow, times)
 
 
+@unmaps_files
 def trace(
     model: Source, inputs: Mapping[str, Any], names: Iterable[str] | None = None
 ) -> Iterator[tuple[str, Any]]:

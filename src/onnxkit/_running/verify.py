@@ -22,6 +22,7 @@ from onnxkit._running.measuring import (
 from onnxkit._running.runner import Runner
 from onnxkit._running.session import Values, needs_older_opset
 from onnxkit._shapes import input_values
+from onnxkit._storage import unmaps_files
 from onnxkit._wording import counted, printable, quoted
 from onnxkit.errors import RunError
 
@@ -83,6 +84,7 @@ class Verification:
     """The values that differ and lead to an output that does. Those that add the most error come first."""
 
 
+@unmaps_files
 def verify(
     a: Source,
     b: Source,
@@ -125,6 +127,7 @@ def verify(
     return Verification(agree, tolerance, labels, outputs, tuple(reasons), tuple(notes), **found)
 
 
+@unmaps_files
 def compare_layers(
     a: Source,
     b: Source,

@@ -4,12 +4,13 @@ onnxruntime refuses to load a model in which it can see such a fault, so nothing
 """
 
 from collections.abc import Callable, Container, Iterator
-from functools import cache
 
 from onnxkit._graph import output_names
 from onnxkit._shapes.faults import FaultKind
 from onnxkit._shapes.results import TypedScope
 from onnxkit._shapes.values import type_only
+
+_KindsIn = Callable[[TypedScope], Container[FaultKind]]
 
 
 def withhold_shapes(main: TypedScope) -> None:
@@ -43,21 +44,22 @@ def values_before_faults(main: TypedScope) -> set[str]:
 
 
 def _upstream_of_faults(
-    main: TypedScope, kinds_in: Callable[[TypedScope], Container[FaultKind]]
+    main: TypedScope, kinds_in: _KindsIn
 ) -> Iterator[tuple[TypedScope, set[int], set[str]]]:
     """For each scope with a fault in it or below it: the nodes and the values that lead there."""
-
-    @cache
-    def risky_nodes(scope: TypedScope) -> set[int]:
-        holders = scope.children.keys() | scope.calls.keys()
-        return {
-            *(fault.place.index or 0 for fault in scope.faults if fault.kind in kinds_in(scope)),
-            *(index for index in holders if any(map(risky_nodes, _bodies(scope, index)))),
-        }
-
+    found: dict[TypedScope, set[int]] = {}
     for scope in main.walk():
-        if risky := risky_nodes(scope):
+        if risky := _risky_nodes(scope, kinds_in, found):
             yield scope, *scope.flow.upstream(name for index in risky for name in scope.flow.reads[index])
+
+
+def _risky_nodes(scope: TypedScope, kinds_in: _KindsIn, found: dict[TypedScope, set[int]]) -> set[int]:
+    if scope not in found:
+        found[scope] = {fault.place.index or 0 for fault in scope.faults if fault.kind in kinds_in(scope)}
+        for index in scope.children.keys() | scope.calls.keys():
+            if any(_risky_nodes(body, kinds_in, found) for body in _bodies(scope, index)):
+                found[scope].add(index)
+    return found[scope]
 
 
 def _bodies(scope: TypedScope, index: int) -> list[TypedScope]:

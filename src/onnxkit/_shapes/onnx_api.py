@@ -30,6 +30,7 @@ from onnxkit._shapes.protos import is_writable, read_type, tensor_value, to_type
 from onnxkit._shapes.quirks import Overruling, with_placeholders, without_placeholders
 from onnxkit._shapes.results import TypedScope
 from onnxkit._shapes.values import NOTHING, OMITTED, Value, map_dims
+from onnxkit._storage import unmaps_files
 from onnxkit._wording import quoted
 from onnxkit.errors import DecodeError, InferenceError, ValidationError
 
@@ -68,6 +69,7 @@ def infer_shapes(
     return result
 
 
+@unmaps_files
 def infer_shapes_path(
     model_path: str | os.PathLike[str],
     output_path: str | os.PathLike[str] = "",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onnxkit._storage.external import external_fault, load_external_data_for_model, read_array
-    from onnxkit._storage.files import StrPath
+    from onnxkit._storage.files import StrPath, warn
     from onnxkit._storage.loading import (
         load,
         load_from_string,
@@ -37,11 +37,12 @@ if TYPE_CHECKING:
         write_model,
     )
     from onnxkit._storage.system import is_stdout
+    from onnxkit._storage.unmapping import unmaps_files
     from onnxkit._storage.weights import export_weights, import_weights
 
 _MODULES = {
     "external": ("external_fault", "load_external_data_for_model", "read_array"),
-    "files": ("StrPath",),
+    "files": ("StrPath", "warn"),
     "loading": (
         "load",
         "load_from_string",
@@ -61,6 +62,7 @@ _MODULES = {
         "write_model",
     ),
     "system": ("is_stdout",),
+    "unmapping": ("unmaps_files",),
     "weights": ("export_weights", "import_weights"),
 }
 

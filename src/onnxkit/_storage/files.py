@@ -1,5 +1,6 @@
 """What loading and saving share: the names of files, their bytes and origins, and their formats."""
 
+import itertools
 import os
 import sys
 import warnings
@@ -65,8 +66,11 @@ class Origin:
     """A file as it was when it was read. `origin_of` finds it from the bytes and from their messages."""
 
     _all: ClassVar[set["ref[Origin]"]] = set()
+    next_number = itertools.count().__next__
 
     def __init__(self, path: str, stamp: system.Stamp) -> None:
+        self.number = self.next_number()
+        """One that was read later has a higher number."""
         self.links = link_chain(path)
         self.folder, self.path = os.path.dirname(self.links[0]), self.links[-1]
         self.stamp = stamp

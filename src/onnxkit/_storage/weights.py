@@ -13,6 +13,7 @@ from onnxkit._storage.loading import open_model
 from onnxkit._storage.references import drop_data, drop_reference, external_tensors, holds_data
 from onnxkit._storage.saving import write_file, write_model
 from onnxkit._storage.system import is_stream
+from onnxkit._storage.unmapping import unmaps_files
 from onnxkit._storage.write import blaming
 from onnxkit._tensors import DTYPES, data_fault, describe
 from onnxkit._wire import adopt_bytes, find_all
@@ -22,6 +23,7 @@ from onnxkit.errors import EditError, EncodeError, ExternalDataError, TensorErro
 _MOST_SUGGESTIONS = 20  # Each searches all the names.
 
 
+@unmaps_files
 def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
     """Write the initializers of a model, or of a model's file, to a `.safetensors` or `.npz` file.
 
@@ -45,6 +47,7 @@ def export_weights(source: ModelProto | StrPath, target: StrPath) -> list[str]:
     return list(weights)
 
 
+@unmaps_files
 def import_weights(source: ModelProto | StrPath, weights: StrPath, target: StrPath) -> list[str]:
     """Save a model to `target`, with the initializers that a `.safetensors` or `.npz` file names replaced.
 

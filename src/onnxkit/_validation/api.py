@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from onnxkit._proto import ModelProto, require_message
-from onnxkit._storage import StrPath, open_model
+from onnxkit._storage import StrPath, open_model, unmaps_files
 from onnxkit._validation.checking import check_loaded
 from onnxkit._validation.codes import Severity
 
@@ -24,6 +24,7 @@ class Finding:
         return f"{self.path}: {self.message} [{self.code}]"
 
 
+@unmaps_files
 def check(model_or_path: ModelProto | StrPath) -> list[Finding]:
     """Find every fault of a model: errors first, then warnings, each in the order of the model.
 

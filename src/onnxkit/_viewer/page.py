@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnxkit._storage import unmaps_files
 from onnxkit._wording import printable
 from onnxkit.errors import MissingDependencyError
 
@@ -49,6 +50,7 @@ class Page:
         return f'<iframe title="Model" sandbox="allow-scripts" style="{style}" srcdoc="{document}"></iframe>'
 
 
+@unmaps_files
 def view(
     model_or_path: Source,
     *,

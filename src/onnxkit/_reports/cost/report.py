@@ -1,6 +1,5 @@
 """The cost of a model, in all and by module."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from onnxkit._shapes import (
     symbols_of,
     total,
 )
+from onnxkit._storage import unmaps_files, warn
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Cost:
     """Those that would shorten a long formula of the cost or of an output."""
 
 
+@unmaps_files
 def cost(
     model: Source,
     dims: Mapping[str, int] | None = None,
@@ -87,7 +88,7 @@ def cost(
 def cost_of(opened: Opened, dims: Mapping[str, int], *, by_module: bool) -> Cost:
     run = SizedRun(opened, dims)
     if fault := run.first_misfit():
-        warnings.warn(f"The model cannot run at these sizes, so the figures are void: {fault}", stacklevel=3)
+        warn(f"The model cannot run at these sizes, so the figures are void: {fault}")
     uncounted = run.sized_macs.all_uncounted()
     meter = MemoryMeter(run.dims)
     peak = meter.peak(run.sized) if run.inputs_have_sizes() else None

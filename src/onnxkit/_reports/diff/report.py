@@ -25,7 +25,7 @@ from onnxkit._reports.diff.results import Change, Diff, NodeChange, TensorChange
 from onnxkit._reports.diff.values import changed_attributes
 from onnxkit._reports.diff.weights import Version, compare_weights, pair_weights
 from onnxkit._reports.subject import Source, open_source
-from onnxkit._storage import external_tensors
+from onnxkit._storage import external_tensors, unmaps_files
 from onnxkit._tensors import describe
 from onnxkit._wire import present_fields, rows
 from onnxkit._wording import printable, quoted
@@ -43,6 +43,7 @@ class Site(NamedTuple, Generic[_What]):
     after: Place | None = None
 
 
+@unmaps_files
 def diff(a: Source, b: Source) -> Diff:
     """Compare the meaning of two models, or of two models' files.
 

@@ -36,7 +36,7 @@ from onnxkit._reports.subject import (
     weigh,
 )
 from onnxkit._shapes import TypedScope
-from onnxkit._storage import is_external, read_array
+from onnxkit._storage import is_external, read_array, unmaps_files
 from onnxkit._wire import find_all, rows
 from onnxkit.errors import OnnxkitError
 
@@ -120,6 +120,7 @@ class Quantization:
     """Each before those that it holds."""
 
 
+@unmaps_files
 def quantization(model: Source) -> Quantization:
     """List the quantized and the float weights of a model or a model's file. No weights are read."""
     traced = Traced.of(open_source(model))

@@ -13,6 +13,7 @@ from onnxkit._proto import DeviceConfigurationProto, NodeDeviceConfigurationProt
 from onnxkit._reports.sharding.slices import Region, Shard, covered, region_of, shards_of
 from onnxkit._reports.subject import Opened, Source, open_source, plain_shape, stored_tensor, type_name, weigh
 from onnxkit._shapes import TypedScope, input_symbols, require_symbols
+from onnxkit._storage import unmaps_files
 from onnxkit._tensors import Array, np, to_array, to_dense
 from onnxkit._validation.devices import spec_fault
 from onnxkit._wire import find_all, rows
@@ -75,6 +76,7 @@ class Sharding:
     """The annotations that make no sense, and were left out."""
 
 
+@unmaps_files
 def sharding(model: Source, dims: Mapping[str, int] | None = None, *, assume: Iterable[str] = ()) -> Sharding:
     """Work out the slice of each tensor that each device holds. No weights are read.
 
@@ -255,6 +257,7 @@ class Holdings:
         return -(-weight.bytes * covered(regions) // whole) if whole > 0 else 0
 
 
+@unmaps_files
 def weight_slice(model: Source, name: str, device: int, configuration: str | None = None) -> Array:
     """The part of a weight that a device holds: a read-only view, where the bytes allow it.
 
