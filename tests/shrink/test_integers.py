@@ -153,6 +153,46 @@ def test_activations_become_integer_kernels(tmp_path):
     assert codes < {annotation.tensor_name for annotation in result.graph.quantization_annotation}
 
 
+@pytest.mark.parametrize(
+    ("node", "port", "shape", "sums_last"),
+    [
+        ("MatMul", (3, 301), (301, 33), (1, 0)),
+        ("MatMul", (2, 3, 40), (2, 40, 33), (0, 2, 1)),
+        ("MatMul", (2, 3, 300), (2, 300, 33), (0, 2, 1)),
+        ("Gemm <transB = 1>", (3, 40), (33, 40), (1, 0)),
+        ("Conv", (1, 32, 5, 5), (16, 32, 3, 3), (0, 2, 3, 1)),
+        ("Conv", (1, 3, 5, 5), (16, 3, 3, 3), (0, 2, 3, 1)),
+        ("Conv", (1, 1, 5, 5), (16, 1, 3, 3), (0, 2, 3, 1)),
+        ("Conv <group = 2>", (1, 10, 5, 5), (16, 5, 3, 3), (0, 2, 3, 1)),
+        ("Conv <group = 8>", (1, 8, 5, 5), (16, 1, 3, 3), (0, 2, 3, 1)),
+        ("Conv <group = 16>", (1, 16, 5, 5), (16, 1, 3, 3), None),
+    ],
+)
+def test_integer_kernels_do_not_saturate(node, port, shape, sums_last, tmp_path):
+    """Only a processor without VNNI would show it, so the codes are looked at too."""
+    ports = f"(float{list(port)} x) => (float[{', '.join('?' * len(port))}] y)"
+    model = build(f"g {ports} {{ a = {node} (x, w)  y = Neg (a) }}", w=noise(*shape) / 4 + 1)
+    feeds = {"x": 1 - np.abs(noise(*port)) / 10}
+    result, _ = shrunk(model, "int8", activations=True, inputs=feeds)
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.005
+
+    [codes] = [onnxkit.numpy_helper.to_array(t) for t in result.graph.initializer if t.name == "w_quantized"]
+    if sums_last is None:
+        assert codes.max() == 127
+        return
+    rows = codes.astype(int).transpose(sums_last)
+    rows = rows.reshape(len(rows), -1) if node.startswith("Conv") else rows
+    assert 126 <= np.abs(rows[..., :-1:2] + rows[..., 1::2]).max() <= 128
+
+
+def test_a_layer_that_is_raised_to_int8_has_no_blocks_beside_activations(tmp_path):
+    model = build("g (float[n, 128] x) => (float[n, 64] y) { y = MatMul (x, w) }", w=noise(128, 64))
+    feeds = {"x": noise(16, 128)}
+    result, report = shrunk(model, "int4", activations=True, inputs=feeds, block_size=32, max_error=0.03)
+    assert report.weights == {"w": "int8"}
+    assert error(run(model, feeds), session(result, tmp_path / "o.onnx").run(None, feeds)) < 0.03
+
+
 def test_masks_and_sizes_are_never_quantized():
     model = build(
         """g (float[8, 8] mask, int64[8, 8] sizes, float[8, 8] x) => (float[8, 8] y) {

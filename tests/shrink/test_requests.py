@@ -50,6 +50,7 @@ def spoilt(number):
         ({}, "int4", {"max_error": 1e-9}, "cannot be kept within 1e-09"),
         ({}, "float16", {"max_error": 1e-9}, "cannot be kept within 1e-09"),
         ({}, "int4", {"activations": True}, "--inputs"),
+        ({}, "int8", {"activations": True, "block_size": 32}, "a scale for each channel"),
         ({}, "int4", {"block_size": 33}, "not 33"),
         ({}, "float16", {"block_size": 32}, "not for float16"),
         ({}, "int5", {}, "no type"),

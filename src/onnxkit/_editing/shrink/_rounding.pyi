@@ -20,6 +20,7 @@ def quantize(
     low: int,
     high: int,
     is_symmetric: bool,
+    is_paired: bool,
     trials: Array,
     spare_bits: int,
     least_scale: float,
@@ -31,6 +32,7 @@ def quantize(
         codes: An int8 matrix of the same shape.
         scales: A float32 matrix with a column for each block.
         zero_points: The same in int8, for the code that stands for 0. It is 0 if `is_symmetric`.
+        is_paired: Whether the symmetric codes of columns `2i` and `2i + 1` may add up to `high + 1` at most.
         trials: The scales to try, as float32 multiples of the one that clips nothing.
         spare_bits: How many of a scale's lowest bits must be 0, so that a narrower type holds it.
         least_scale: The smallest scale. With `spare_bits`, each is a multiple of it.

@@ -5,6 +5,7 @@ They have no branches and no sums across elements, so that a compiler makes vect
 """
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.float cimport FLT_MAX
 from libc.math cimport ceil, fabsf
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
@@ -95,7 +96,7 @@ def pack_nibbles(const uint8_t[::1] codes, uint8_t[::1] packed):
 
 cdef struct Grid:
     float low, high
-    bint is_symmetric
+    bint is_symmetric, is_paired
     const float* trials
     Py_ssize_t trial_count
     int spare_bits
@@ -139,6 +140,10 @@ cdef void quantize_tile(
             number = tile[i * LANES + lane]
             least[lane] = either(number < least[lane], number, least[lane])
             most[lane] = either(number > most[lane], number, most[lane])
+    for i in range(length // 2 if grid.is_paired else 0):
+        for lane in range(LANES):
+            number = tile[2 * i * LANES + lane] + tile[(2 * i + 1) * LANES + lane]
+            most[lane] = either(fabsf(number) > most[lane], min(fabsf(number), FLT_MAX), most[lane])
 
     # The scale that clips nothing is the unit of the search, so no sum overflows.
     if grid.is_symmetric:
@@ -175,6 +180,8 @@ cdef void quantize_tile(
             least_error[lane] = either(is_better, error, least_error[lane])
 
     for lane in range(LANES):
+        if grid.is_paired:  # A finer step would take a pair past the limit.
+            best_step[lane] = max(best_step[lane], 1)
         # Integer kernels leave noise in proportion to the scale, so that of zeros is tiny, but not subnormal.
         scales[lane] = storable(best_step[lane] / inverse[lane] if least[lane] < most[lane] else 2.0**-80, grid)
         zero_points[lane] = best_zero[lane]
@@ -218,6 +225,7 @@ def quantize(
     int low,
     int high,
     bint is_symmetric,
+    bint is_paired,
     const float[::1] trials,
     int spare_bits,
     float least_scale,
@@ -230,7 +238,9 @@ def quantize(
     shape = rows, (columns + block_size - 1) // block_size
     if not shape == (scales.shape[0], scales.shape[1]) == (zero_points.shape[0], zero_points.shape[1]):
         raise ValueError("The scales and zero points do not fit the weights.")
-    cdef Grid grid = Grid(low, high, is_symmetric, &trials[0], trials.shape[0], spare_bits, least_scale)
+    cdef Grid grid = Grid(
+        low, high, is_symmetric, is_paired, &trials[0], trials.shape[0], spare_bits, least_scale
+    )
     cdef Steps tiled = Steps(1, LANES), written = Steps(codes.strides[0], codes.strides[1])
     cdef Steps read = Steps(weights.strides[0] // 4, weights.strides[1] // 4)
     cdef Py_ssize_t size = min(block_size, columns) * LANES

@@ -64,13 +64,15 @@ class Style:
         name = "int8" if main.is_lookup and weight.tensor.size < _MINOR * total else wanted
         # The rows of an embedding have no outliers for a zero point to make room for.
         is_symmetric = self.is_symmetric or self.for_activations or (main.is_lookup and name == "int8")
-        # onnxruntime makes an integer kernel of a stack of matrices too, and that refuses scales by channel.
+        # onnxruntime makes an int8 kernel of a stack of matrices too. That takes only one block a column.
         if self.for_activations and main.node.is_op("MatMul") and weight.tensor.rank > 2:
-            return Scheme(name, self.block_size or _DEFAULT_BLOCKS[name] or _RUNTIME_BLOCK, is_symmetric)
+            column = weight.tensor.shape[weight.axes.summed]
+            return Scheme(name, column if name == "int8" else self.block_size or _DEFAULT_BLOCKS[name], True)
         # The first filter of an image model has three channels, and a depthwise one has one.
         if weight.tensor.shape[weight.axes.summed] < _SHORTEST_BLOCK and weight.tensor.rank > 2:
             return Scheme("int8", 0, is_symmetric)
-        block_size = _DEFAULT_BLOCKS[name] if self.block_size is None else self.block_size
+        needs_channels = self.for_activations and name == "int8"
+        block_size = _DEFAULT_BLOCKS[name] if self.block_size is None or needs_channels else self.block_size
         if self.runtime_operators and main.dtype != TensorProto.BFLOAT16:
             if all(use.order == main.order and _is_product(use) for use in weight.uses):
                 return Scheme(name, block_size or _RUNTIME_BLOCK, is_symmetric, "MatMulNBits")
@@ -154,7 +156,9 @@ class _Codes:
         self._order = _wanted_order(main)
         axis = self._order.index(axes.summed if scheme.block_size else axes.channels)
         is_for_biases = for_activations and main.node.is_op(*LAYERS) and bool(main.node.input(2))
-        self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric, is_for_biases)
+        is_paired = for_activations and scheme.type == "int8" and _may_saturate(weight)
+        paired_axis = self._order.index(axes.summed) if is_paired else None
+        self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric, is_for_biases, paired_axis)
         parts = quantized(weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype)
         self._scales = parts[1]
         is_spelt_out = for_activations and not main.is_lookup
@@ -211,6 +215,18 @@ class _Codes:
         for name in zero_points:
             last = last.after("Sub", node.before("Cast", name, to=use.dtype))
         last.after("Mul", scales)
+
+
+def _may_saturate(weight: Weight) -> bool:
+    """ConvTranspose has no integer kernel, and that of a depthwise convolution adds products one by one."""
+    shape = weight.tensor.shape
+    return any(
+        use.node.is_op("MatMul", "Gemm")
+        or (
+            use.node.is_op("Conv") and (use.node.get("group", 1), 1) != tuple(shape[a] for a in use.order[:2])
+        )
+        for use in weight.uses
+    )
 
 
 def _is_turned_gemm(use: Use) -> bool:

@@ -105,6 +105,11 @@ class Layout(NamedTuple):
     """Whether every zero point is 0."""
     is_for_biases: bool = False
     """Whether biases are to share the scales. None is then so small that its bias would overflow."""
+    paired_axis: int | None = None
+    """The axis along which an integer kernel sums, if its neighbours must add up to 128 at most.
+
+    Processors with AVX2 and no VNNI add two products of uint8 and int8 in 16 bits, and saturate.
+    """
 
     def scales_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if not self.block_size:
@@ -169,7 +174,10 @@ def packed_for_runtime(
 def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -> tuple[Array, Array, Array]:
     """The loop sees a matrix in whose rows the weights of one scale lie side by side."""
     place = -1 if layout.block_size else 0
-    moved = np.moveaxis(array, layout.axis, place)
+    axes, places = [layout.axis], [place]
+    if layout.paired_axis not in (None, layout.axis):  # A convolution's kernel has the channels last.
+        axes, places = [layout.axis, layout.paired_axis], [place, -1]
+    moved = np.moveaxis(array, axes, places)
     weights = moved.reshape(-1, moved.shape[-1]) if layout.block_size else moved.reshape(len(moved), -1)
     rows, columns = weights.shape
     block_size = layout.block_size or columns
@@ -181,7 +189,8 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
     high = 2 ** (DTYPES[integer.dtype].bits - 1) - 1
     # Integer kernels may overflow on -128 times -128, and int4 cannot spare a code.
     low = -high if layout.is_symmetric and integer.dtype == TensorProto.INT8 else -high - 1
-    grid = (block_size, low, high, layout.is_symmetric, np.array(integer.trials, np.float32))
+    is_paired = layout.paired_axis is not None
+    grid = (block_size, low, high, layout.is_symmetric, is_paired, np.array(integer.trials, np.float32))
     spare_bits, least = _SCALES[scale_type]
     if layout.is_for_biases and not spare_bits:
         least = max(least, _extent(_as_float32(weights)).largest / high / _SCALE_SPREAD)
@@ -196,7 +205,7 @@ def _quantize(array: Array, integer: Integer, layout: Layout, scale_type: int) -
         return np.moveaxis(found.reshape(*moved.shape[:-1], -1), place, layout.axis)
 
     _in_slabs(quantize, rows, max(_SLAB // columns // _FEWEST_ROWS, 1) * _FEWEST_ROWS)
-    codes = np.moveaxis(codes.reshape(moved.shape), place, layout.axis)
+    codes = np.moveaxis(codes.reshape(moved.shape), places, axes)
     return codes, in_place(scales).astype(DTYPES[scale_type].dtype, copy=False), in_place(zero_points)
 
 

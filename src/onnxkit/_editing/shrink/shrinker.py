@@ -69,6 +69,10 @@ class Request:
             )
         if self.activations and (self.weights_only or self.runtime_operators):
             raise EditError("Activations go neither with weights only, nor with onnxruntime's operators.")
+        if self.activations and self.block_size and self.to == "int8":
+            raise EditError(
+                "With activations, int8 takes no block size: its kernels need a scale for each channel."
+            )
         if isinstance(self.block_size, float) or self.block_size not in (None, 0, *_BLOCK_SIZES):
             choice = ", ".join(map(str, _BLOCK_SIZES))
             raise EditError(
