@@ -161,10 +161,11 @@ def check_rounding(data):
         if not np.array_equal(halves.view(np.float16), numbers.astype(np.float16), equal_nan=True):
             raise AssertionError("NumPy rounds otherwise")
     weights = np.nan_to_num(numbers[: len(numbers) // columns * columns]).reshape(-1, columns)
-    for matrix, is_symmetric in (weights, True), (weights.T, False):
+    variants = (weights, True, False), (weights, True, True), (weights.T, False, False)
+    for matrix, is_symmetric, is_paired in variants:
         codes = np.empty(matrix.shape, np.int8)
         scales = np.empty((len(matrix), -(-matrix.shape[1] // block_size)), np.float32)
-        grid = block_size, -8, 7, is_symmetric, np.float32([1, 0.9]), 13, 2**-24
+        grid = block_size, -8, 7, is_symmetric, is_paired, np.float32([1, 0.9]), 13, 2**-24
         _rounding.quantize(matrix, codes, scales, np.empty(scales.shape, np.int8), *grid)
         if codes.size and not -8 <= codes.min() <= codes.max() <= 7:
             raise AssertionError("a code is out of range")
