@@ -156,7 +156,8 @@ class _Codes:
         self._order = _wanted_order(main)
         axis = self._order.index(axes.summed if scheme.block_size else axes.channels)
         is_for_biases = for_activations and main.node.is_op(*LAYERS) and bool(main.node.input(2))
-        is_paired = for_activations and scheme.type == "int8" and _may_saturate(weight)
+        has_int8_kernels = for_activations and scheme.type == "int8"
+        is_paired = has_int8_kernels and any(_may_saturate(weight, use) for use in weight.uses)
         paired_axis = self._order.index(axes.summed) if is_paired else None
         self._layout = Layout(axis, scheme.block_size, scheme.is_symmetric, is_for_biases, paired_axis)
         parts = quantized(weight.tensor, self._order, INTEGERS[scheme.type], self._layout, main.dtype)
@@ -217,16 +218,13 @@ class _Codes:
         last.after("Mul", scales)
 
 
-def _may_saturate(weight: Weight) -> bool:
+def _may_saturate(weight: Weight, use: Use) -> bool:
     """ConvTranspose has no integer kernel, and that of a depthwise convolution adds products one by one."""
-    shape = weight.tensor.shape
-    return any(
-        use.node.is_op("MatMul", "Gemm")
-        or (
-            use.node.is_op("Conv") and (use.node.get("group", 1), 1) != tuple(shape[a] for a in use.order[:2])
-        )
-        for use in weight.uses
-    )
+    if not use.node.is_op("Conv"):
+        return use.node.is_op("MatMul", "Gemm")
+    filters, channels = (weight.tensor.shape[axis] for axis in use.order[:2])
+    is_depthwise = channels == 1 and filters == use.node.get("group", 1)
+    return not is_depthwise
 
 
 def _is_turned_gemm(use: Use) -> bool:
